@@ -1,0 +1,27 @@
+//! Throwaway SSH servers and a faulty link for the tests, examples and benchmarks of sshops.
+//!
+//! Everything is synchronous, runs on its own threads, panics when it cannot do its job and
+//! cleans up when dropped. It needs Linux.
+
+mod agent;
+mod echo;
+mod keys;
+mod link;
+mod mcp;
+mod port;
+mod process;
+mod server;
+mod skip;
+mod tools;
+mod wait;
+
+pub use agent::Agent;
+pub use echo::EchoServer;
+pub use keys::keygen;
+pub use link::Link;
+pub use mcp::{Mcp, ToolResult};
+pub use process::{alive, open_fds, peak_rss_kib, rss_kib};
+pub use server::{Builder, PASSWORD, Server};
+pub use skip::skip;
+pub use tools::tool;
+pub use wait::{eventually, eventually_async};

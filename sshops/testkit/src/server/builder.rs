@@ -1,0 +1,141 @@
+//! What kind of server a test wants, and whether this machine can provide it.
+
+use std::path::PathBuf;
+
+use super::{Server, sandbox};
+use crate::{skip, tools};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Kind {
+    #[default]
+    OpenSsh,
+    OpenSsh10,
+    Dropbear,
+}
+
+/// Describes a [`Server`].
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Builder {
+    pub(super) kind: Kind,
+    pub(super) options: Vec<String>,
+    pub(super) host_keys: Vec<String>,
+    pub(super) account: bool,
+    pub(super) sudoers: Vec<String>,
+    pub(super) setup: Vec<String>,
+    shell: Option<String>,
+}
+
+/// The programs that a description resolves to.
+pub(super) struct Programs {
+    pub daemon: PathBuf,
+    pub shell: PathBuf,
+    pub busybox: Option<PathBuf>,
+    /// Stands in for a private /etc where there can be no mount namespace.
+    pub nss_wrapper: Option<PathBuf>,
+}
+
+impl Builder {
+    /// Adds lines of sshd_config, which replace the kit's defaults for their keywords.
+    /// For dropbear, adds command-line flags such as `-T 2`.
+    pub fn option(mut self, lines: impl AsRef<str>) -> Self {
+        self.options.extend(lines.as_ref().lines().map(String::from));
+        self
+    }
+
+    /// Runs dropbear instead of OpenSSH.
+    pub fn dropbear(mut self) -> Self {
+        self.kind = Kind::Dropbear;
+        self
+    }
+
+    /// Runs conda-forge's OpenSSH 10, which has no PAM.
+    pub fn openssh10(mut self) -> Self {
+        self.kind = Kind::OpenSsh10;
+        self
+    }
+
+    /// Adds an `rsa` or `ecdsa` host key to the Ed25519 one. All are in known_hosts.
+    pub fn host_key(mut self, kind: &str) -> Self {
+        self.host_keys.push(kind.into());
+        self
+    }
+
+    /// Sets the login shell. `busybox` also replaces the ordinary tools with its applets.
+    pub fn shell(mut self, name: &str) -> Self {
+        self.shell = Some(name.into());
+        self
+    }
+
+    /// Logs in as `tester`, a member of `adm` whose password is [`PASSWORD`](super::PASSWORD).
+    pub fn account(mut self) -> Self {
+        self.account = true;
+        self
+    }
+
+    /// Adds lines to the server's sudoers. Implies [`account`](Self::account).
+    pub fn sudoers(mut self, lines: impl Into<String>) -> Self {
+        self.sudoers.push(lines.into());
+        self.account()
+    }
+
+    /// Adds a script that `sh -e` runs as root in the server's mount namespace before the server
+    /// starts, with `$REMOTE_HOME` and `$DIR` set. Its /etc, /run and /var/log are private.
+    pub fn setup(mut self, script: impl Into<String>) -> Self {
+        self.setup.push(script.into());
+        self
+    }
+
+    /// Starts the server, or [`skip`]s for want of root or a program.
+    #[track_caller]
+    pub fn start(self) -> Option<Server> {
+        match self.programs() {
+            Ok(programs) => Some(Server::launch(&self, &programs)),
+            Err(reason) => {
+                skip(&reason);
+                None
+            }
+        }
+    }
+
+    pub(super) fn programs(&self) -> Result<Programs, String> {
+        let shell = self.shell.as_deref();
+        let busybox = (shell == Some("busybox")).then(|| tools::find("busybox")).transpose()?;
+        let isolated = sandbox::can_unshare();
+        if !isolated && (self.account || busybox.is_some() || !self.setup.is_empty()) {
+            return Err("this server needs root and a private mount namespace".into());
+        }
+        if !self.sudoers.is_empty() {
+            tools::find("sudo")?;
+        }
+        Ok(Programs {
+            daemon: match self.kind {
+                Kind::OpenSsh => tools::find("sshd")?,
+                Kind::OpenSsh10 => openssh10()?,
+                Kind::Dropbear => tools::find("dropbear")?,
+            },
+            shell: match shell {
+                None => system_shell("dash").or_else(|_| system_shell("sh"))?,
+                Some("busybox") => system_shell("sh")?,
+                Some(name) => system_shell(name)?,
+            },
+            busybox,
+            nss_wrapper: (!isolated).then(tools::nss_wrapper).transpose()?,
+        })
+    }
+}
+
+/// Prefers the path that /etc/shells lists, since dropbear accepts no other.
+fn system_shell(name: &str) -> Result<PathBuf, String> {
+    let mut paths = ["/usr/bin", "/bin"].map(|bin| PathBuf::from(bin).join(name)).into_iter();
+    paths.find(|path| path.exists()).map_or_else(|| tools::find(name), Ok)
+}
+
+fn openssh10() -> Result<PathBuf, String> {
+    let prefix = std::env::var_os("SSHOPS_TEST_OPENSSH10")
+        .map_or_else(|| tools::directory().join("openssh10"), PathBuf::from);
+    prefix.join("bin/sshd").canonicalize().map_err(|_| {
+        let prefix = prefix.display();
+        format!("OpenSSH 10 is missing: micromamba create -y -p {prefix} -c conda-forge openssh")
+    })
+}

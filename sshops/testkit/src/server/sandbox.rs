@@ -1,0 +1,114 @@
+//! The surroundings that a server runs in, which outlast its restarts.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+use nix::unistd::geteuid;
+
+use super::builder::{Builder, Kind, Programs};
+use super::layout::{Layout, write};
+use crate::{tool, tools};
+
+const PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Root in an unprivileged container cannot.
+pub(super) fn can_unshare() -> bool {
+    static ANSWER: LazyLock<bool> = LazyLock::new(|| {
+        let probe = || Command::new("unshare").args(["--mount", "true"]).output();
+        geteuid().is_root() && probe().is_ok_and(|output| output.status.success())
+    });
+    *ANSWER
+}
+
+/// When dropped, kills what runs in it and removes the server's directory.
+pub(super) struct Sandbox {
+    supervisor: Child,
+    /// A process in the mount namespace, if there is one.
+    holder: Option<u32>,
+    environment: Vec<(&'static str, OsString)>,
+}
+
+impl Sandbox {
+    pub fn start(builder: &Builder, programs: &Programs, layout: &Layout) -> Self {
+        write(&layout.kit.join("namespace.sh"), 0o600, include_str!("namespace.sh"));
+        write(&layout.kit.join("setup.sh"), 0o600, &builder.setup.join("\n"));
+        let mut environment = vec![
+            ("PATH", PATH.into()),
+            ("DIR", layout.dir.clone().into()),
+            ("REMOTE_HOME", layout.home.clone().into()),
+        ];
+        let flag = |set: bool| if set { "yes" } else { "" };
+        let mut errors: File = tempfile::tempfile().expect("create a file for set-up errors");
+        let supervisor = Command::new("/bin/sh")
+            .args(["-c", concat!("umask 022\n", include_str!("supervisor.sh"))])
+            .env_clear()
+            .envs(environment.clone())
+            .env("NAMESPACE", flag(programs.nss_wrapper.is_none()))
+            .env("VAR_EMPTY", flag(builder.kind == Kind::OpenSsh10))
+            .env("BUSYBOX", programs.busybox.clone().unwrap_or_default())
+            .current_dir("/")
+            // Ctrl-C must not reach it.
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(errors.try_clone().expect("share the file"))
+            .spawn()
+            .expect("start the server's supervisor");
+
+        if let Some(library) = &programs.nss_wrapper {
+            environment.extend([
+                ("LD_PRELOAD", library.into()),
+                ("NSS_WRAPPER_PASSWD", layout.kit.join("etc/passwd").into()),
+                ("NSS_WRAPPER_GROUP", layout.kit.join("etc/group").into()),
+                ("NSS_WRAPPER_SHADOW", layout.kit.join("etc/shadow").into()),
+            ]);
+            if geteuid().is_root() {
+                // sshd insists on this empty directory, and there is no private /run to put it in.
+                let _ = fs::create_dir("/run/sshd");
+            }
+        }
+
+        let mut sandbox = Self { supervisor, holder: None, environment };
+        let mut line = String::new();
+        let _ = BufReader::new(sandbox.supervisor.stdout.take().unwrap()).read_line(&mut line);
+        let Ok(holder) = line.trim().parse() else {
+            let _ = errors.rewind().and_then(|()| errors.read_to_string(&mut line));
+            panic!("the server's set-up failed: {line}");
+        };
+        sandbox.holder = Some(holder).filter(|&pid| pid != 0);
+        sandbox
+    }
+
+    /// A command that sees what the server sees. It keeps its process id on the way in.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = match self.holder {
+            Some(pid) => {
+                let mut nsenter = tools::command("nsenter");
+                nsenter.arg(format!("--mount=/proc/{pid}/ns/mnt"));
+                nsenter
+            }
+            None => Command::new(tool("env").unwrap_or_else(|| "/usr/bin/env".into())),
+        };
+        // Remote files get the same modes whoever runs the tests.
+        command.args(["/bin/sh", "-c", r#"umask 022; exec "$@""#, "sh"]).arg(program);
+        command.env_clear().envs(self.environment.clone()).current_dir("/");
+        command
+    }
+
+    /// Tells the supervisor which listener to kill should the test die.
+    pub fn note_listener(&self, pid: Option<u32>) {
+        let line = pid.map_or_else(String::new, |pid| pid.to_string()) + "\n";
+        let _ = self.supervisor.stdin.as_ref().map(|mut stdin| stdin.write_all(line.as_bytes()));
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        // `wait` closes stdin first, which is the cue to clean up.
+        let _ = self.supervisor.wait();
+    }
+}

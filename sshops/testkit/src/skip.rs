@@ -1,0 +1,12 @@
+//! Skipping a test in a way that nobody can miss.
+
+use std::io::Write;
+
+/// Announces that the calling test cannot run here. With `CI=true` that is a failure.
+#[track_caller]
+pub fn skip(reason: &str) {
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "CI may not skip a test: {reason}");
+    let line = format!("\nSKIPPED {}: {reason}\n", std::thread::current().name().unwrap_or("test"));
+    // libtest would swallow `eprintln!`.
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
