@@ -1,0 +1,38 @@
+//! The rows of the benchmark. Each gets a server of its own.
+
+mod exec;
+mod footprint;
+mod growth;
+mod round_trips;
+mod transfer;
+mod tunnel;
+
+use anyhow::Result;
+
+use crate::line::Line;
+use crate::rig::Rig;
+
+type Row = fn(&Rig) -> Result<Vec<Line>>;
+
+pub const ROWS: &[(&str, Row)] = &[
+    ("exec-delayed", round_trips::exec),
+    ("stat", round_trips::stat),
+    ("read", round_trips::read),
+    ("list", round_trips::list),
+    ("write", round_trips::write),
+    ("exec-warm", exec::warm),
+    ("exec-cold", exec::cold),
+    ("transfer", transfer::loopback),
+    ("transfer-delayed", transfer::delayed),
+    ("small-files", transfer::small_files),
+    ("tunnel", tunnel::loopback),
+    ("tunnel-delayed", tunnel::delayed),
+    ("fan-out", exec::fan_out),
+    ("mcp-start", footprint::start),
+    ("mcp-memory", footprint::memory),
+    ("growth-config", growth::config),
+    ("growth-fan-out", growth::fan_out),
+    ("growth-directory", growth::directory),
+    ("growth-file", growth::file),
+    ("growth-output", growth::output),
+];
