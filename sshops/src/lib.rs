@@ -1,0 +1,85 @@
+//! Safe, typed, fast remote operations over SSH: commands, files, jobs and tunnels.
+//!
+//! Hosts, keys, jumps and trusted host keys come from the user's own `~/.ssh/config`. The host needs
+//! only an SSH server, and this machine needs no `ssh` program.
+//!
+//! ```no_run
+//! # async fn run() -> sshops::Result<()> {
+//! let client = sshops::Client::builder().build()?;
+//! let snow = client.host("snow").await?;
+//!
+//! let out = snow.shell("docker ps").await?;
+//! println!("{}", String::from_utf8_lossy(out.check()?.stdout()));
+//!
+//! snow.fs().sudo().edit("/etc/nginx/nginx.conf", "gzip off", "gzip on").validate("nginx -t -c %s").await?;
+//! snow.command("systemctl").args(["reload", "nginx"]).sudo().await?.check()?;
+//!
+//! client.close().await;
+//! # Ok(()) }
+//! ```
+//!
+//! # What you can rely on
+//!
+//! - **A result is true.** There is no success without an exit status, a command is never sent
+//!   twice, and whatever was cut, skipped or unknown is said.
+//! - **Stopped means stopped.** A time-out or a dropped future ends the command's processes on the
+//!   host, and checks. That happens in a background task, so call [`Client::close`] before the
+//!   runtime ends.
+//! - **A write is whole or absent**, and the file keeps its mode, owner and attributes.
+//!
+//! # Limits
+//!
+//! Everything runs on a Tokio runtime with I/O and time enabled, on a Unix-like system. A host
+//! without a POSIX shell runs plain commands only. A remote file whose name is not UTF-8 is listed,
+//! but cannot be opened.
+
+#![warn(missing_docs, missing_debug_implementations)]
+
+mod client;
+mod command;
+mod config;
+mod credentials;
+mod destination;
+mod error;
+mod exec;
+mod fan_out;
+#[cfg(feature = "frontend")]
+#[doc(hidden)]
+pub mod frontend;
+pub mod fs;
+pub mod health;
+mod host;
+pub mod inventory;
+pub mod jobs;
+mod known_hosts;
+mod pattern;
+pub mod policy;
+mod pool;
+mod process;
+mod quote;
+mod remote_path;
+mod secret;
+mod sftp;
+mod text;
+mod transport;
+pub mod tunnel;
+mod util;
+
+pub use client::{Client, ClientBuilder};
+pub use command::Command;
+pub use error::{Error, ErrorKind, Result};
+pub use exec::{Child, Chunk, Cut, Output, Pty, Status, Sudo};
+pub use fan_out::FanOut;
+pub use host::Host;
+pub use secret::{Prompter, Secret, SecretSource};
+
+#[cfg(doctest)]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+struct Readme;
+
+/// Property tests run the same cases each time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(22), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,240 @@
+//! The file commands.
+
+use anyhow::Result;
+use console::style;
+use sshops::frontend::{
+    self, Encoding, ListReport, Optional, ReadReport, TransferReport, metadata_lines, printable,
+    printable_lines, written_text,
+};
+use sshops::fs::{
+    CreateDir, Entry, FileType, Fs, List, Listing, Matches, Read, Remove, Rename, Search, Stat,
+    Transfer, Write, Written,
+};
+
+use crate::args::{FileCommand, Saving, Target};
+use crate::{Context, editor, exec, output};
+
+/// `read` holds this much at a time.
+const PAGE: u64 = 16 << 20;
+
+impl Saving {
+    pub fn apply(self, write: Write) -> Write {
+        write
+            .when(self.backup, Write::backup)
+            .with(self.validate, Write::validate)
+            .when(self.in_place, Write::in_place)
+    }
+}
+
+pub fn show_written(context: &Context, written: &Written) -> Result<u8> {
+    context.show(written, |out| writeln!(out, "{}", written_text(written)))
+}
+
+pub async fn run(context: &Context, command: FileCommand) -> Result<u8> {
+    let files = async |target: Target| {
+        context.client.host(target.host.host).await.map(|host| frontend::files(&host, target.sudo))
+    };
+    match command {
+        FileCommand::Read { target, path, offset, length, start_line, lines, base64 } => {
+            let fs = files(target).await?;
+            let first = fs
+                .read(&path)
+                .offset(offset)
+                .with(length, Read::length)
+                .with(start_line, Read::start_line)
+                .with(lines, Read::lines);
+            if context.json {
+                let encoding = if base64 { Encoding::Base64 } else { Encoding::Utf8 };
+                return context
+                    .show(&ReadReport::new(first, encoding, context.cap).await?, |_| Ok(()));
+            }
+            print_file(&fs, &path, first, length, lines).await
+        }
+        FileCommand::Write { target, path, mode, owner, if_sha256, saving } => {
+            let write = files(target).await?.write(path, exec::read_stdin().await?);
+            show_written(
+                context,
+                &saving
+                    .apply(write)
+                    .with(mode, Write::mode)
+                    .with(owner, Write::owner)
+                    .with(if_sha256, Write::if_sha256)
+                    .await?,
+            )
+        }
+        FileCommand::Edit { target, path, saving } => {
+            editor::edit(context, &files(target).await?, &path, saving).await
+        }
+        FileCommand::List { target, path, recursive, pattern, limit } => {
+            let list = files(target).await?.list(path).when(recursive, List::recursive);
+            show_listing(context, list.with(pattern, List::pattern).with(limit, List::limit).await?)
+        }
+        FileCommand::Stat { target, path, no_follow, checksum } => {
+            let metadata = files(target)
+                .await?
+                .stat(path)
+                .when(no_follow, Stat::no_follow)
+                .when(checksum, Stat::checksum)
+                .await?;
+            context.show(&metadata, |out| {
+                output::fields(
+                    out,
+                    metadata_lines(&metadata).into_iter().map(|(name, value)| (name, vec![value])),
+                )
+            })
+        }
+        FileCommand::Search {
+            target,
+            pattern,
+            path,
+            include,
+            ignore_case,
+            context: lines,
+            max_matches,
+        } => {
+            let search = files(target)
+                .await?
+                .search(pattern, path)
+                .with(include, Search::include)
+                .when(ignore_case, Search::ignore_case);
+            show_matches(
+                context,
+                &search.with(lines, Search::context).with(max_matches, Search::max_matches).await?,
+            )
+        }
+        FileCommand::Mkdir { target, path, parents, mode } => {
+            let created = files(target)
+                .await?
+                .create_dir(path)
+                .when(parents, CreateDir::parents)
+                .with(mode, CreateDir::mode)
+                .await?;
+            context.show(&created, |_| Ok(()))
+        }
+        FileCommand::Mv { target, from, to, overwrite } => context.show(
+            &files(target).await?.rename(from, to).when(overwrite, Rename::overwrite).await?,
+            |_| Ok(()),
+        ),
+        FileCommand::Rm { target, path, recursive } => context.show(
+            &files(target).await?.remove(path).when(recursive, Remove::recursive).await?,
+            |_| Ok(()),
+        ),
+        FileCommand::Upload { target, local, remote, verify } => {
+            transfer(context, files(target).await?.upload(local, remote), verify).await
+        }
+        FileCommand::Download { target, remote, local, verify } => {
+            transfer(context, files(target).await?.download(remote, local), verify).await
+        }
+    }
+}
+
+async fn print_file(
+    fs: &Fs,
+    path: &str,
+    mut read: Read,
+    mut length: Option<u64>,
+    mut lines: Option<u64>,
+) -> Result<u8> {
+    let mut stdout = tokio::io::stdout();
+    loop {
+        let page = read.limit(PAGE).await?;
+        exec::pass_on(&mut stdout, page.bytes()).await?;
+        let Some(next) = page.next_offset().filter(|_| page.truncated()) else { return Ok(0) };
+        length = length.map(|length| length - page.bytes().len() as u64);
+        lines = lines
+            .map(|lines| lines - page.bytes().iter().filter(|&&byte| byte == b'\n').count() as u64);
+        read = fs.read(path).offset(next).with(length, Read::length).with(lines, Read::lines);
+    }
+}
+
+fn note_gaps(context: &Context, truncated: Option<&str>, unreadable: &[String]) {
+    if !context.json {
+        unreadable.iter().for_each(|name| output::note(format!("cannot read {}", printable(name))));
+        truncated.iter().for_each(|flag| {
+            output::note(format!("truncated; there may be more. Narrow it, or raise {flag}"))
+        });
+    }
+}
+
+fn show_listing(context: &Context, listing: Listing) -> Result<u8> {
+    let report = ListReport::new(listing, usize::MAX);
+    let readable = output::is_terminal();
+    let row = |entry: &Entry| {
+        let name = style(printable(&entry.name));
+        let (kind, name) = match entry.file_type {
+            FileType::File => ("file", name),
+            FileType::Dir => ("dir", name.blue().bold()),
+            FileType::Symlink => ("symlink", name.cyan()),
+            _ => ("other", name.yellow()),
+        };
+        let target = entry
+            .target
+            .as_ref()
+            .map(|target| format!(" -> {}", printable(target)))
+            .unwrap_or_default();
+        let flag = if entry.lossy_name { " [name is not UTF-8]" } else { "" };
+        let size = if readable { frontend::size(entry.size) } else { entry.size.to_string() };
+        let (owner, group) = (printable(&entry.owner), printable(&entry.group));
+        vec![
+            kind.to_owned(),
+            format!("{:03o}", entry.mode),
+            owner,
+            group,
+            size,
+            frontend::timestamp(entry.mtime),
+            format!("{name}{target}{flag}"),
+        ]
+    };
+    let listing = &report.listing;
+    context.show(&report, |out| {
+        output::table(
+            out,
+            &["TYPE", ">MODE", "OWNER", "GROUP", ">SIZE", "MODIFIED", "NAME"],
+            listing.entries.iter().map(row),
+        )
+    })?;
+    note_gaps(context, listing.truncated.then_some("--limit"), &listing.unreadable);
+    Ok(0)
+}
+
+fn show_matches(context: &Context, found: &Matches) -> Result<u8> {
+    context.show(found, |out| {
+        found.matches.iter().try_for_each(|line| {
+            let mark = if line.context { '-' } else { ':' };
+            writeln!(
+                out,
+                "{}{mark}{}{mark}{}",
+                style(printable(&line.path)).magenta(),
+                style(line.line).green(),
+                printable_lines(&line.text)
+            )
+        })
+    })?;
+    note_gaps(context, found.truncated.then_some("--max-matches"), &found.unreadable);
+    if found.matches.is_empty() && !context.json {
+        output::note("no match");
+    }
+    Ok(0)
+}
+
+async fn transfer(context: &Context, transfer: Transfer, verify: bool) -> Result<u8> {
+    let bar = context.progress_bar("{bytes}/{total_bytes} {bytes_per_sec} {eta} {msg}");
+    let draw = move |now: sshops::fs::Progress| {
+        if !bar.is_hidden() {
+            bar.set_length(now.total_bytes);
+            bar.set_position(now.bytes);
+            bar.set_message(format!("{}/{} files", now.files, now.total_files));
+        }
+    };
+    let report = TransferReport::new(
+        transfer.when(verify, Transfer::verify).on_progress(draw).await?,
+        usize::MAX,
+    );
+    for skipped in
+        report.done.skipped.iter().filter(|skipped| !skipped.is_unchanged() && !context.json)
+    {
+        output::note(printable(&format!("skipped {}: {}", skipped.path, skipped.reason)));
+    }
+    context.show(&report, |out| writeln!(out, "{}", report.summary()))?;
+    Ok((report.not_copied > 0).into())
+}

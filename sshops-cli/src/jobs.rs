@@ -1,0 +1,119 @@
+//! `sshops job`.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::Result;
+use sshops::Command;
+use sshops::frontend::{Optional, Recorder, job_summary, printable, timestamp};
+use sshops::jobs::{GetStatus, Job, JobInfo, JobState};
+
+use crate::args::{JobArg, JobCommand};
+use crate::{Context, exec, output};
+
+const PAGE: usize = 1 << 20;
+
+pub async fn run(context: &Context, command: JobCommand) -> Result<u8> {
+    let find =
+        async |job: JobArg| context.client.host(job.host.host).await.map(|host| host.job(job.id));
+    match command {
+        JobCommand::Start { host, stdin, launch } => {
+            let input = if stdin { Some(exec::read_stdin().await?) } else { None };
+            let job = launch
+                .line()?
+                .on(&context.client.host(host.host).await?)
+                .with(input, Command::stdin)
+                .detach()
+                .await?;
+            if context.json {
+                return show_json(context, &job, Duration::ZERO, None).await.map(|_| 0);
+            }
+            writeln!(std::io::stdout(), "{}", job.id())?;
+            Ok(0)
+        }
+        JobCommand::Show { job, offset } => show(context, &find(job).await?, offset).await,
+        JobCommand::Wait(job) => {
+            let job = find(job).await?;
+            let info = if context.json {
+                show_json(context, &job, Duration::MAX, None).await?
+            } else {
+                follow(&job).await?
+            };
+            if info.state != JobState::Exited && !context.json {
+                output::note(format!("job {} {}", info.id, job_summary(&info)));
+            }
+            Ok(if info.state == JobState::Stopped {
+                143
+            } else {
+                info.exit_code.and_then(|code| code.try_into().ok()).unwrap_or(255)
+            })
+        }
+        JobCommand::Stop(job) => {
+            let job = find(job).await?;
+            let info = job.stop().await?;
+            if context.json {
+                return show_json(context, &job, Duration::ZERO, None).await.map(|_| 0);
+            }
+            context.show(&(), |out| writeln!(out, "job {} {}", info.id, job_summary(&info)))
+        }
+        JobCommand::List(host) => {
+            let report =
+                Recorder::plain().jobs(&context.client.host(host.host).await?, usize::MAX).await?;
+            let rows = report.jobs.iter().map(|job| {
+                vec![
+                    printable(&job.id),
+                    job_summary(job),
+                    timestamp(job.started),
+                    printable(&job.command),
+                ]
+            });
+            context.show(&report, |out| {
+                output::table(out, &["ID", "STATE", "STARTED", "COMMAND"], rows)
+            })
+        }
+    }
+}
+
+async fn show_json(
+    context: &Context,
+    job: &Job,
+    wait: Duration,
+    offset: Option<u64>,
+) -> Result<JobInfo> {
+    let report = Recorder::plain().job(job, wait, offset, context.cap).await?;
+    context.show(&report, |_| Ok(()))?;
+    Ok(report.info)
+}
+
+async fn show(context: &Context, job: &Job, offset: Option<u64>) -> Result<u8> {
+    if context.json {
+        return show_json(context, job, Duration::ZERO, offset).await.map(|_| 0);
+    }
+    let status = job.status().with(offset, GetStatus::offset).await?;
+    let info = &status.info;
+    let log = format!("bytes {} to {} of {}", status.offset, status.next_offset(), status.log_size);
+    let fields = [
+        ("state", job_summary(info)),
+        ("started", timestamp(info.started)),
+        ("command", printable(&info.command)),
+        ("log", log),
+    ];
+    context.show(&(), |out| {
+        output::fields(out, fields.map(|(name, value)| (name, vec![value])))?;
+        writeln!(out)?;
+        out.write_all(&status.output)
+    })
+}
+
+async fn follow(job: &Job) -> Result<JobInfo> {
+    let mut offset = 0;
+    loop {
+        let status =
+            job.status().offset(offset).max_output(PAGE).wait(Duration::MAX).until_output().await?;
+        exec::pass_on(&mut tokio::io::stdout(), &status.output).await?;
+        offset = status.next_offset();
+        if status.info.state != JobState::Running && offset >= status.log_size {
+            return Ok(status.info);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Shell completion and man pages, both made from the argument definitions.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::env::Shells;
+use clap_complete::{CompletionCandidate, Shell};
+use sshops::frontend::{self, MAX_OUTPUT, Settings};
+
+use crate::args::Cli;
+
+/// The shell calls `sshops` back with this variable set, so the aliases are never out of date.
+pub const COMPLETION_VARIABLE: &str = "SSHOPS_COMPLETE";
+
+pub fn aliases() -> Vec<CompletionCandidate> {
+    let config = std::env::args().skip_while(|arg| arg != "-F").nth(1);
+    let aliases = Settings::load(&[("SSH_CONFIG_PATH", config)], MAX_OUTPUT)
+        .and_then(|settings| frontend::aliases(&settings.client().build()?));
+    aliases.unwrap_or_default().into_iter().map(CompletionCandidate::new).collect()
+}
+
+pub fn completions(shell: Shell) -> Result<u8> {
+    let shells = Shells::builtins();
+    let completer =
+        shells.completer(&shell.to_string()).context("there is no completion for this shell")?;
+    completer.write_registration(
+        COMPLETION_VARIABLE,
+        "sshops",
+        "sshops",
+        "sshops",
+        &mut std::io::stdout(),
+    )?;
+    Ok(0)
+}
+
+pub fn man(directory: Option<PathBuf>) -> Result<u8> {
+    match directory {
+        Some(directory) => clap_mangen::generate_to(Cli::command(), &directory)
+            .with_context(|| format!("cannot write into {}", directory.display()))?,
+        None => clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?,
+    }
+    Ok(0)
+}

@@ -1,0 +1,113 @@
+//! Printing: tables and colour on a terminal, plain text in a pipe.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+
+use console::{Alignment, measure_text_width, pad_str, style};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde::Serialize;
+use sshops::frontend::ErrorReport;
+
+use crate::Context;
+
+pub fn is_terminal() -> bool {
+    io::stdout().is_terminal()
+}
+
+impl Context {
+    /// Prints `value` as JSON, or else has `plain` print it. Gives exit status 0.
+    pub fn show(
+        &self,
+        value: &impl Serialize,
+        plain: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> anyhow::Result<u8> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        if self.json {
+            serde_json::to_writer(&mut out, value).map_err(io::Error::from)?;
+            writeln!(out)?;
+        } else {
+            plain(&mut out)?;
+        }
+        out.flush()?;
+        Ok(0)
+    }
+
+    /// Draws only on a terminal, and is gone when dropped.
+    pub fn progress_bar(&self, counts: &str) -> ProgressBar {
+        let target =
+            if self.json { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
+        let look = ProgressStyle::with_template(&format!("{{wide_bar}} {counts}"))
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        ProgressBar::with_draw_target(None, target)
+            .with_style(look)
+            .with_finish(indicatif::ProgressFinish::AndClear)
+    }
+}
+
+/// Aligned under a header on a terminal, and tab-separated in a pipe. A heading that starts with
+/// `>` aligns its column to the right.
+pub fn table(
+    out: &mut dyn Write,
+    headings: &[&str],
+    mut rows: impl Iterator<Item = Vec<String>>,
+) -> io::Result<()> {
+    if !is_terminal() {
+        return rows.try_for_each(|row| writeln!(out, "{}", row.join("\t").trim_end_matches('\t')));
+    }
+    let header = headings
+        .iter()
+        .map(|heading| style(heading.trim_start_matches('>')).bold().to_string())
+        .collect();
+    let rows: Vec<Vec<String>> = [header].into_iter().chain(rows).collect();
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| measure_text_width(cell))
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: Vec<_> = (0..headings.len() - 1).map(width).chain([0]).collect();
+    for row in rows.iter().filter(|_| rows.len() > 1) {
+        let cells = row.iter().zip(&widths).zip(headings).map(|((cell, &width), heading)| {
+            pad_str(
+                cell,
+                width,
+                if heading.starts_with('>') { Alignment::Right } else { Alignment::Left },
+                None,
+            )
+        });
+        writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    Ok(())
+}
+
+/// Names with their values beside them.
+pub fn fields(
+    out: &mut dyn Write,
+    fields: impl IntoIterator<Item = (&'static str, Vec<String>)>,
+) -> io::Result<()> {
+    let fields: Vec<_> = fields.into_iter().collect();
+    let width = fields.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    for (name, lines) in fields {
+        for (index, line) in lines.iter().enumerate() {
+            writeln!(out, "{:width$}  {line}", style(if index == 0 { name } else { "" }).bold())?;
+        }
+    }
+    Ok(())
+}
+
+/// A remark for the person, kept out of the output proper.
+pub fn note(text: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{} {text}", style("sshops:").for_stderr().yellow());
+}
+
+pub fn error(report: &ErrorReport, json: bool) {
+    let _ = match json {
+        true => writeln!(io::stdout(), "{}", serde_json::json!({ "error": report })),
+        false => writeln!(
+            io::stderr(),
+            "{}: {}",
+            style(format!("error[{}]", report.kind)).for_stderr().red().bold(),
+            report.message
+        ),
+    };
+}

@@ -1,0 +1,104 @@
+//! Reads arguments as models really send them.
+
+use rmcp::model::JsonObject;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use sshops::Result;
+use sshops::frontend::invalid;
+
+/// Brings each value to the type that `schema` names, where its meaning is beyond doubt.
+pub fn normalise(given: JsonObject, schema: &JsonObject) -> Result<JsonObject> {
+    let no_properties = JsonObject::new();
+    let properties = schema.get("properties").and_then(Value::as_object).unwrap_or(&no_properties);
+    let required = |name: &str| {
+        schema
+            .get("required")
+            .and_then(Value::as_array)
+            .is_some_and(|names| names.contains(&json!(name)))
+    };
+    let mut arguments = JsonObject::new();
+    for (key, value) in given {
+        let Some((name, property)) =
+            properties.iter().find(|(name, _)| **name == key || snake_case(name) == key)
+        else {
+            let names: Vec<_> = properties.keys().map(String::as_str).collect();
+            let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+            return Err(invalid(format!(
+                "unknown argument {:?}, so nothing ran. This tool takes: {known}",
+                key.chars().take(100).collect::<String>()
+            )));
+        };
+        if value.is_null()
+            || (value == "" && !required(name))
+            || (name == "sudo" && value == "auto")
+        {
+            continue;
+        }
+        if arguments
+            .insert(name.clone(), convert(value, property["type"].as_str().unwrap_or_default()))
+            .is_some()
+        {
+            return Err(invalid(format!("{name} is given twice, in two spellings")));
+        }
+    }
+    Ok(arguments)
+}
+
+fn snake_case(name: &str) -> String {
+    name.chars()
+        .flat_map(|c| {
+            c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()])
+        })
+        .collect()
+}
+
+fn convert(value: Value, wanted: &str) -> Value {
+    match (wanted, value) {
+        ("integer" | "boolean", Value::String(text)) => {
+            match serde_json::from_str(&text.to_ascii_lowercase()) {
+                Ok(parsed @ (Value::Number(_) | Value::Bool(_))) => convert(parsed, wanted),
+                _ => Value::String(text),
+            }
+        }
+        ("integer", Value::Number(number)) => {
+            match number.as_f64().filter(|float| number.is_f64() && float.fract() == 0.0) {
+                Some(whole) => json!(whole as i64),
+                None => Value::Number(number),
+            }
+        }
+        ("array", Value::String(text)) => match serde_json::from_str(&text) {
+            Ok(parsed @ (Value::Array(_) | Value::Object(_))) => convert(parsed, wanted),
+            _ => json!([text]),
+        },
+        ("array", Value::Object(pairs)) => pairs
+            .into_iter()
+            .map(|(name, value)| {
+                format!(
+                    "{name}={}",
+                    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+                )
+            })
+            .collect(),
+        ("string", Value::Number(number)) => json!(number.to_string()),
+        (_, value) => value,
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T> {
+    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
+        let cause: String = error
+            .inner()
+            .to_string()
+            .replace("u16", "a port from 0 to 65535")
+            .replace("u64", "a whole number, 0 or more")
+            .replace("field", "argument")
+            .chars()
+            .take(300)
+            .collect();
+        invalid(if error.path().iter().count() == 0 {
+            cause
+        } else {
+            format!("{}: {cause}", error.path())
+        })
+    })
+}

@@ -1,0 +1,156 @@
+//! What a tool is: its arguments are a struct, whose doc comments are what the model reads.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use futures::future::BoxFuture;
+use rmcp::model::{JsonObject, ToolAnnotations};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use sshops::frontend::{self, Recorder, Settings};
+use sshops::fs::Fs;
+use sshops::policy::Action;
+use sshops::tunnel::Tunnel;
+use sshops::{Client, Host, Result};
+use tokio::sync::watch;
+
+use crate::{arguments, schema};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    Reads,
+    /// Adds something, and destroys nothing.
+    Adds,
+    /// May destroy something. Doing it twice is the same as once.
+    Overwrites,
+    /// May do anything.
+    Acts,
+}
+
+pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &str;
+    const TITLE: &str;
+    const EFFECT: Effect;
+    /// `None` for a tool that stays within this server.
+    const ACTION: Option<Action>;
+    type Output: Serialize + JsonSchema + Send;
+
+    fn call(self, call: &Call) -> impl Future<Output = Result<Self::Output>> + Send;
+
+    /// The text half of the result, which is complete by itself.
+    fn text(output: &Self::Output) -> String;
+
+    fn failed(_: &Self::Output) -> bool {
+        false
+    }
+}
+
+/// `about!(name, title, effect, action)` fills in a [`Tool`]'s constants.
+macro_rules! about {
+    ($name:literal, $title:literal, $effect:ident $(, $action:ident)?) => {
+        const NAME: &str = $name;
+        const TITLE: &str = $title;
+        const EFFECT: $crate::tool::Effect = $crate::tool::Effect::$effect;
+        const ACTION: Option<sshops::policy::Action> = [$(sshops::policy::Action::$action)?].first().copied();
+    };
+}
+
+pub(crate) use about;
+
+/// What lasts from call to call.
+pub struct State {
+    pub settings: Settings,
+    pub recorder: Recorder,
+    pub tunnels: Mutex<Vec<Tunnel>>,
+}
+
+/// What one call works with.
+pub struct Call {
+    pub client: Client,
+    pub state: Arc<State>,
+    /// Done, and in all. A tool that never sets it has its running time reported.
+    pub progress: watch::Sender<Option<(u64, u64)>>,
+}
+
+impl Call {
+    pub async fn host(&self, name: &str) -> Result<Host> {
+        self.client.host(name).await
+    }
+
+    pub async fn files(&self, host: &str, sudo: Option<bool>) -> Result<Fs> {
+        Ok(frontend::files(&self.host(host).await?, sudo == Some(true)))
+    }
+
+    pub fn cap(&self) -> usize {
+        self.state.settings.max_output
+    }
+}
+
+pub struct Reply {
+    pub text: String,
+    pub data: Value,
+    pub failed: bool,
+}
+
+/// A [`Tool`] with its type erased.
+pub struct Entry {
+    pub name: &'static str,
+    title: &'static str,
+    pub effect: Effect,
+    pub action: Option<Action>,
+    /// The flag that keeps it from being listed and called.
+    pub withheld_by: Option<&'static str>,
+    /// Made on first use, to keep the start quick.
+    input: OnceLock<schema::Input>,
+    make_input: fn() -> schema::Input,
+    make_output: fn() -> JsonObject,
+    run: for<'a> fn(JsonObject, &'a Call) -> BoxFuture<'a, Result<Reply>>,
+}
+
+impl Entry {
+    pub fn of<T: Tool>() -> Self {
+        Self {
+            name: T::NAME,
+            title: T::TITLE,
+            effect: T::EFFECT,
+            action: T::ACTION,
+            withheld_by: None,
+            input: OnceLock::new(),
+            make_input: schema::input::<T>,
+            make_output: schema::output::<T::Output>,
+            run: |arguments, call| {
+                Box::pin(async move {
+                    let output = arguments::parse::<T>(arguments)?.call(call).await?;
+                    Ok(Reply {
+                        text: T::text(&output),
+                        failed: T::failed(&output),
+                        data: serde_json::json!(output),
+                    })
+                })
+            },
+        }
+    }
+
+    fn input(&self) -> &schema::Input {
+        self.input.get_or_init(self.make_input)
+    }
+
+    pub async fn run(&self, given: JsonObject, call: &Call) -> Result<Reply> {
+        (self.run)(arguments::normalise(given, &self.input().schema)?, call).await
+    }
+
+    pub fn describe(&self, text_only: bool) -> rmcp::model::Tool {
+        let hints = ToolAnnotations::with_title(self.title)
+            .read_only(self.effect == Effect::Reads)
+            .destructive(matches!(self.effect, Effect::Overwrites | Effect::Acts))
+            .idempotent(matches!(self.effect, Effect::Reads | Effect::Overwrites))
+            .open_world(self.action.is_some());
+        let input = self.input();
+        let tool =
+            rmcp::model::Tool::new(self.name, input.description.clone(), input.schema.clone())
+                .with_title(self.title)
+                .with_annotations(hints);
+        if text_only { tool } else { tool.with_raw_output_schema(Arc::new((self.make_output)())) }
+    }
+}

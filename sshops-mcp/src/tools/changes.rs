@@ -1,0 +1,197 @@
+//! The tools that change files.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use sshops::Result;
+use sshops::frontend::{Encoding, Optional, cap_diff, parse_mode, printable, written_text};
+use sshops::fs::{
+    CreateDir, Created, Edit, Edited, Moved, Remove, Removed, Rename, Write, Written,
+};
+
+use crate::tool::{Call, Tool, about};
+
+/// Create or replace a whole file on a host, atomically. It keeps its mode, owner and attributes,
+/// and a symlink stays a link. Makes no parent directory. To change a part, use ssh_edit_file.
+#[derive(Deserialize, JsonSchema)]
+pub struct WriteFile {
+    host: String,
+    path: String,
+    content: String,
+    encoding: Option<Encoding>,
+    /// Octal, such as "644"
+    mode: Option<String>,
+    /// user or user:group
+    owner: Option<String>,
+    /// Keep a timestamped copy of the old file
+    backup: Option<bool>,
+    /// Command that must accept the staged file, %s, first: nginx -t -c %s
+    validate: Option<String>,
+    /// Refuse unless the file still has this SHA-256
+    if_sha256: Option<String>,
+    /// Keep the inode; not atomic. Use it for a file that is mounted into a container, has hard links, or is in a read-only directory
+    in_place: Option<bool>,
+    /// As root
+    sudo: Option<bool>,
+}
+
+impl Tool for WriteFile {
+    about!("ssh_write_file", "Write a file", Overwrites, Write);
+    type Output = Written;
+
+    async fn call(self, call: &Call) -> Result<Written> {
+        let content = self.encoding.unwrap_or_default().decode(self.content)?;
+        (call.files(&self.host, self.sudo).await?.write(self.path, content))
+            .with(self.mode.as_deref().map(parse_mode).transpose()?, Write::mode)
+            .with(self.owner, Write::owner)
+            .when(self.backup == Some(true), Write::backup)
+            .with(self.validate, Write::validate)
+            .with(self.if_sha256, Write::if_sha256)
+            .when(self.in_place == Some(true), Write::in_place)
+            .await
+    }
+
+    fn text(written: &Written) -> String {
+        written_text(written)
+    }
+}
+
+/// Replace exact text in a file on a host, and get the diff. old_text must match once, unless
+/// replace_all is set. Every other byte stays, and it saves as safely as ssh_write_file.
+#[derive(Deserialize, JsonSchema)]
+pub struct EditFile {
+    host: String,
+    path: String,
+    old_text: String,
+    new_text: String,
+    replace_all: Option<bool>,
+    /// Keep a timestamped copy of the old file
+    backup: Option<bool>,
+    /// Command that must accept the staged file, %s, first: nginx -t -c %s
+    validate: Option<String>,
+    /// Refuse unless the file still has this SHA-256
+    if_sha256: Option<String>,
+    /// Keep the inode; not atomic. Use it for a file that is mounted into a container, has hard links, or is in a read-only directory
+    in_place: Option<bool>,
+    /// As root
+    sudo: Option<bool>,
+}
+
+impl Tool for EditFile {
+    about!("ssh_edit_file", "Edit a file", Acts, Edit);
+    type Output = Edited;
+
+    async fn call(self, call: &Call) -> Result<Edited> {
+        let edit = (call.files(&self.host, self.sudo).await?.edit(
+            self.path,
+            self.old_text,
+            self.new_text,
+        ))
+        .when(self.replace_all == Some(true), Edit::replace_all)
+        .when(self.backup == Some(true), Edit::backup)
+        .with(self.validate, Edit::validate)
+        .with(self.if_sha256, Edit::if_sha256)
+        .when(self.in_place == Some(true), Edit::in_place);
+        Ok(cap_diff(edit.await?, call.cap()))
+    }
+
+    fn text(edited: &Edited) -> String {
+        format!(
+            "{}\nreplacements: {}\n\n{}",
+            written_text(&edited.written),
+            edited.replacements,
+            edited.diff
+        )
+    }
+}
+
+/// Make a directory on a host. One that exists is left as it is.
+#[derive(Deserialize, JsonSchema)]
+pub struct MakeDirectory {
+    host: String,
+    path: String,
+    /// Also make missing parents
+    parents: Option<bool>,
+    /// Octal, such as "755"
+    mode: Option<String>,
+    /// As root
+    sudo: Option<bool>,
+}
+
+impl Tool for MakeDirectory {
+    about!("ssh_make_directory", "Make a directory", Adds, MakeDirectory);
+    type Output = Created;
+
+    async fn call(self, call: &Call) -> Result<Created> {
+        let create = call
+            .files(&self.host, self.sudo)
+            .await?
+            .create_dir(self.path)
+            .when(self.parents == Some(true), CreateDir::parents);
+        create.with(self.mode.as_deref().map(parse_mode).transpose()?, CreateDir::mode).await
+    }
+
+    fn text(created: &Created) -> String {
+        format!(
+            "{} {}",
+            if created.changed { "created" } else { "unchanged: there is a directory at" },
+            printable(&created.path)
+        )
+    }
+}
+
+/// Move or rename a file or directory on a host, within one file system. Overwrites nothing unless asked.
+#[derive(Deserialize, JsonSchema)]
+pub struct MovePath {
+    host: String,
+    from: String,
+    /// The full new name
+    to: String,
+    overwrite: Option<bool>,
+    /// As root
+    sudo: Option<bool>,
+}
+
+impl Tool for MovePath {
+    about!("ssh_move", "Move or rename", Acts, Move);
+    type Output = Moved;
+
+    async fn call(self, call: &Call) -> Result<Moved> {
+        call.files(&self.host, self.sudo)
+            .await?
+            .rename(self.from, self.to)
+            .when(self.overwrite == Some(true), Rename::overwrite)
+            .await
+    }
+
+    fn text(moved: &Moved) -> String {
+        printable(&format!("moved {} to {}", moved.from, moved.to))
+    }
+}
+
+/// Delete a file, link or directory on a host, for good. Follows no symlink, and refuses / and the home directory.
+#[derive(Deserialize, JsonSchema)]
+pub struct RemovePath {
+    host: String,
+    path: String,
+    /// Delete a directory with all that is in it
+    recursive: Option<bool>,
+    /// As root
+    sudo: Option<bool>,
+}
+
+impl Tool for RemovePath {
+    about!("ssh_remove", "Remove", Overwrites, Remove);
+    type Output = Removed;
+
+    async fn call(self, call: &Call) -> Result<Removed> {
+        call.files(&self.host, self.sudo)
+            .await?
+            .remove(self.path)
+            .when(self.recursive == Some(true), Remove::recursive)
+            .await
+    }
+
+    fn text(removed: &Removed) -> String {
+        format!("removed {} (entries: {})", printable(&removed.path), removed.removed)
+    }
+}

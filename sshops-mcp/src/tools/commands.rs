@@ -1,0 +1,173 @@
+//! Running commands, and reading what was cut from their output.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use sshops::frontend::{
+    CommandLine, ExecReport, Group, ManyReport, Optional, OutputPage, OutputQuery, StreamName,
+    name_of,
+};
+use sshops::{Command, FanOut, Pty, Result};
+
+use super::{count, lines};
+use crate::tool::{Call, Tool, about};
+
+/// Run a shell command on a host, and get its exit code, stdout and stderr. Each call starts afresh
+/// in the home directory. A timeout kills the command. Long output keeps its head and tail, and
+/// ssh_output has the rest, so do not rerun it. For work over a minute use ssh_job_start; for files,
+/// the file tools.
+#[derive(Deserialize, JsonSchema)]
+pub struct Exec {
+    /// An alias from ssh_hosts, or [user@]name[:port]
+    host: String,
+    command: String,
+    /// Milliseconds; default 30000
+    timeout: Option<u64>,
+    /// Directory to run in. If it is missing, nothing runs
+    cwd: Option<String>,
+    /// Input for the command; otherwise stdin is closed
+    stdin: Option<String>,
+    /// NAME=value items
+    env: Option<Vec<String>>,
+    /// true: run all of it as root. Absent: a sudo inside the command gets its password. false: supply no password
+    sudo: Option<bool>,
+    /// Run on a terminal, for programs that insist. stderr joins stdout
+    pty: Option<bool>,
+    /// Load the user's profile first, for its PATH
+    login: Option<bool>,
+    /// Send the command byte for byte, for forced commands and hosts without a POSIX shell
+    raw: Option<bool>,
+    /// Bytes to return per stream
+    max_output: Option<u64>,
+}
+
+impl Tool for Exec {
+    about!("ssh_exec", "Run a command", Acts, Exec);
+    type Output = ExecReport;
+
+    async fn call(self, call: &Call) -> Result<ExecReport> {
+        let settings = &call.state.settings;
+        let (timeout, cap) =
+            (settings.time("timeout", self.timeout)?, settings.cap(self.max_output)?);
+        let line = CommandLine::new(
+            self.command,
+            self.cwd,
+            &self.env.unwrap_or_default(),
+            self.sudo,
+            self.login == Some(true),
+        )?;
+        let command = (line
+            .on(&call.host(&self.host).await?)
+            .timeout(timeout.unwrap_or(settings.command_timeout)))
+        .with(self.stdin, Command::stdin)
+        .with((self.pty == Some(true)).then(Pty::unattended), Command::pty)
+        .when(self.raw == Some(true), Command::raw);
+        call.state.recorder.run(command, cap).await
+    }
+
+    fn text(report: &ExecReport) -> String {
+        report.text()
+    }
+
+    fn failed(report: &ExecReport) -> bool {
+        !report.succeeded()
+    }
+}
+
+/// Run one shell command on many hosts at once. Hosts with the same outcome are grouped, and one
+/// that fails does not hold up the others. Better than repeating ssh_exec.
+#[derive(Deserialize, JsonSchema)]
+pub struct ExecMany {
+    /// Aliases or patterns, such as web* or !web9
+    hosts: Vec<String>,
+    command: String,
+    /// Hosts at a time; default 32
+    concurrency: Option<u64>,
+    /// Milliseconds per host; default 30000
+    timeout: Option<u64>,
+    cwd: Option<String>,
+    /// As in ssh_exec
+    sudo: Option<bool>,
+}
+
+impl Tool for ExecMany {
+    about!("ssh_exec_many", "Run a command on many hosts", Acts, Exec);
+    type Output = ManyReport;
+
+    async fn call(self, call: &Call) -> Result<ManyReport> {
+        let settings = &call.state.settings;
+        let timeout = settings.time("timeout", self.timeout)?.unwrap_or(settings.command_timeout);
+        let line = CommandLine::new(self.command, self.cwd, &[], self.sudo, false)?;
+        let fan_out = call
+            .client
+            .fan_out(self.hosts, move |host| line.on(host).timeout(timeout))
+            .with(count(self.concurrency), FanOut::concurrency);
+        let progress = |done: usize, total: usize| {
+            _ = call.progress.send_replace(Some((done as u64, total as u64)))
+        };
+        progress(0, 0);
+        call.state.recorder.run_many(fan_out, call.cap(), progress).await
+    }
+
+    fn text(report: &ManyReport) -> String {
+        let groups = report.groups.iter().map(|Group { hosts, result, error }| {
+            let outcome: String = result
+                .iter()
+                .map(ExecReport::text)
+                .chain(error.iter().map(ToString::to_string))
+                .collect();
+            format!("== {} ({}) ==\n{outcome}", hosts.join(", "), hosts.len())
+        });
+        groups.collect::<Vec<_>>().join("\n\n")
+    }
+
+    fn failed(report: &ManyReport) -> bool {
+        !report.groups.iter().all(Group::succeeded)
+    }
+}
+
+/// Page through or search the full output of a command whose result was cut. Runs nothing again.
+#[derive(Deserialize, JsonSchema)]
+pub struct Output {
+    /// The output_id of that result
+    id: String,
+    /// Default: the one that was cut
+    stream: Option<StreamName>,
+    /// Byte to start at
+    offset: Option<u64>,
+    /// Regular expression: give the matching lines, numbered. (?i) ignores case
+    pattern: Option<String>,
+    /// Lines before and after each match
+    context: Option<u64>,
+}
+
+impl Tool for Output {
+    about!("ssh_output", "Read cut output", Reads);
+    type Output = OutputPage;
+
+    async fn call(self, call: &Call) -> Result<OutputPage> {
+        let Self { id, stream, pattern, .. } = self;
+        let query = OutputQuery {
+            id,
+            stream,
+            pattern,
+            offset: self.offset.unwrap_or(0),
+            context: count(self.context).unwrap_or(0),
+        };
+        call.state.recorder.output(query, call.cap()).await
+    }
+
+    fn text(page: &OutputPage) -> String {
+        let rest = page.next_offset.map_or("end".to_owned(), |next| format!("next_offset {next}"));
+        let incomplete =
+            page.incomplete.then(|| "incomplete: the stream went on past what was kept".to_owned());
+        let content = Some(page.content.trim_end_matches('\n').to_owned())
+            .filter(|_| !page.content.is_empty());
+        lines(
+            content,
+            "(nothing found)",
+            [format!("{} of {} bytes; {rest}", name_of(page.stream), page.size)]
+                .into_iter()
+                .chain(incomplete),
+        )
+    }
+}

@@ -1,0 +1,85 @@
+//! Which hosts there are, and how they are doing.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use sshops::Result;
+use sshops::frontend::{HostsReport, Optional, health_text};
+use sshops::health::{CheckHealth, Health};
+use sshops::inventory::ListHosts;
+
+use super::lines;
+use crate::tool::{Call, Tool, about};
+
+/// List the host aliases in the user's SSH config. Connects to none unless check is set.
+#[derive(Deserialize, JsonSchema)]
+pub struct Hosts {
+    /// Only aliases that match, such as web*,!web9
+    pattern: Option<String>,
+    /// Log in to each, and report ok or the error, and the latency
+    check: Option<bool>,
+}
+
+impl Tool for Hosts {
+    about!("ssh_hosts", "List hosts", Reads, Check);
+    type Output = HostsReport;
+
+    async fn call(self, call: &Call) -> Result<HostsReport> {
+        let hosts = call
+            .client
+            .hosts()
+            .with(self.pattern, ListHosts::pattern)
+            .when(self.check == Some(true), ListHosts::check)
+            .await?;
+        Ok(HostsReport::new(hosts, call.cap().max(1 << 20)))
+    }
+
+    fn text(report: &HostsReport) -> String {
+        let hosts = report.hosts.iter().map(|host| {
+            let via = host.proxy_jump.iter().map(|jump| format!(" via {jump}"));
+            let status = host.status.iter().map(|status| format!(" {status}"));
+            let detail =
+                host.latency_ms.iter().map(|ms| format!(" {ms:.1} ms")).chain(
+                    host.error.iter().map(|error| format!(" ({})", error.replace('\n', " "))),
+                );
+            format!(
+                "{} {}@{}:{}{}",
+                host.alias,
+                host.user,
+                host.hostname,
+                host.port,
+                via.chain(status).chain(detail).collect::<String>()
+            )
+        });
+        lines(
+            hosts,
+            "(no alias found)",
+            report.truncated.then(|| "truncated: narrow it with pattern".to_owned()),
+        )
+    }
+}
+
+/// The first look at a host, in one read-only call: system, uptime, load, memory, disks and inodes,
+/// failed units, listening ports, containers. Says what it could not check.
+#[derive(Deserialize, JsonSchema)]
+pub struct HostHealth {
+    host: String,
+    /// Look as root, which sees containers and the program behind each port
+    sudo: Option<bool>,
+}
+
+impl Tool for HostHealth {
+    about!("ssh_health", "Check a host's health", Reads, Health);
+    type Output = Health;
+
+    async fn call(self, call: &Call) -> Result<Health> {
+        call.host(&self.host).await?.health().when(self.sudo == Some(true), CheckHealth::sudo).await
+    }
+
+    fn text(health: &Health) -> String {
+        let parts = health_text(health).into_iter().map(|(name, lines)| match &lines[..] {
+            [line] => format!("{name}: {}", line.trim_start()),
+            _ => format!("{name}:\n  {}", lines.join("\n  ")),
+        });
+        parts.collect::<Vec<_>>().join("\n")
+    }
+}

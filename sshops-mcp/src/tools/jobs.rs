@@ -1,0 +1,165 @@
+//! Commands that outlive the call.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use sshops::frontend::{
+    CommandLine, JobReport, JobsReport, Optional, job_summary, printable, timestamp,
+};
+use sshops::{Command, Error, Result};
+
+use super::lines;
+use crate::tool::{Call, Tool, about};
+
+fn describe(report: &JobReport) -> String {
+    let JobReport { info, offset, next_offset, size, .. } = report;
+    let command: String = info.command.chars().take(300).collect();
+    let head = format!(
+        "job {}: {}; started {}\ncommand: {}\n",
+        info.id,
+        job_summary(info),
+        timestamp(info.started),
+        printable(&command)
+    );
+    let output = format!("output:\n{}", report.output.trim_end_matches('\n'));
+    let notes = [
+        Some(format!("bytes {offset} to {next_offset} of {size}; next_offset {next_offset}")),
+        (*offset > 0).then(|| {
+            format!("ssh_search finds earlier lines in ~/.local/state/sshops/jobs/{}/log", info.id)
+        }),
+        report.masked.then(|| "the host's password was masked as ********".to_owned()),
+        report.lossy.then(|| "the output is not valid UTF-8".to_owned()),
+    ];
+    lines([head, output], "", notes.into_iter().flatten())
+}
+
+/// Start a long command in the background on a host. It survives disconnects and restarts of this
+/// server, and its output is logged there. Follow it with ssh_job. For quick commands use ssh_exec.
+#[derive(Deserialize, JsonSchema)]
+pub struct StartJob {
+    host: String,
+    command: String,
+    cwd: Option<String>,
+    stdin: Option<String>,
+    /// NAME=value items
+    env: Option<Vec<String>>,
+    /// As in ssh_exec
+    sudo: Option<bool>,
+    /// Load the user's profile first
+    login: Option<bool>,
+    /// Milliseconds to wait for its end before returning
+    wait: Option<u64>,
+}
+
+impl Tool for StartJob {
+    about!("ssh_job_start", "Start a job", Acts, JobStart);
+    type Output = JobReport;
+
+    async fn call(self, call: &Call) -> Result<JobReport> {
+        let wait = call.state.settings.time("wait", self.wait)?.unwrap_or_default();
+        let line = CommandLine::new(
+            self.command,
+            self.cwd,
+            &self.env.unwrap_or_default(),
+            self.sudo,
+            self.login == Some(true),
+        )?;
+        let job = line
+            .on(&call.host(&self.host).await?)
+            .with(self.stdin, Command::stdin)
+            .detach()
+            .await?;
+        let report = call.state.recorder.job(&job, wait, None, call.cap()).await;
+        report.map_err(|error| {
+            Error::new(
+                error.kind(),
+                format!("{error}. The job did start, with id {}: do not start it again", job.id()),
+            )
+        })
+    }
+
+    fn text(report: &JobReport) -> String {
+        describe(report)
+    }
+}
+
+/// Get a job's state, exit code and output. With wait it returns as soon as the job ends, so do not poll.
+#[derive(Deserialize, JsonSchema)]
+pub struct ShowJob {
+    host: String,
+    id: String,
+    /// Milliseconds to wait for its end. Many clients give up after 60000
+    wait: Option<u64>,
+    /// Give the output from this byte on, such as an earlier next_offset. Default: its tail
+    offset: Option<u64>,
+}
+
+impl Tool for ShowJob {
+    about!("ssh_job", "Show or await a job", Reads, JobRead);
+    type Output = JobReport;
+
+    async fn call(self, call: &Call) -> Result<JobReport> {
+        let wait = call.state.settings.time("wait", self.wait)?.unwrap_or_default();
+        call.state
+            .recorder
+            .job(&call.host(&self.host).await?.job(self.id), wait, self.offset, call.cap())
+            .await
+    }
+
+    fn text(report: &JobReport) -> String {
+        describe(report)
+    }
+}
+
+/// List the jobs on a host, whoever started them. Ended ones are kept for 7 days.
+#[derive(Deserialize, JsonSchema)]
+pub struct Jobs {
+    host: String,
+}
+
+impl Tool for Jobs {
+    about!("ssh_jobs", "List jobs", Reads, JobRead);
+    type Output = JobsReport;
+
+    async fn call(self, call: &Call) -> Result<JobsReport> {
+        call.state.recorder.jobs(&call.host(&self.host).await?, call.cap()).await
+    }
+
+    fn text(report: &JobsReport) -> String {
+        let jobs = report.jobs.iter().map(|job| {
+            format!(
+                "{} {}; started {}: {}",
+                job.id,
+                job_summary(job),
+                timestamp(job.started),
+                printable(&job.command)
+            )
+        });
+        lines(
+            jobs,
+            "(no jobs)",
+            report.truncated.then(|| "truncated: older jobs are left out".to_owned()),
+        )
+    }
+}
+
+/// Stop a job and all its processes: TERM, then KILL, then a check. Its log stays.
+#[derive(Deserialize, JsonSchema)]
+pub struct StopJob {
+    host: String,
+    id: String,
+}
+
+impl Tool for StopJob {
+    about!("ssh_job_stop", "Stop a job", Overwrites, JobStop);
+    type Output = JobReport;
+
+    async fn call(self, call: &Call) -> Result<JobReport> {
+        let job = call.host(&self.host).await?.job(self.id);
+        job.stop().await?;
+        call.state.recorder.job(&job, Default::default(), None, call.cap()).await
+    }
+
+    fn text(report: &JobReport) -> String {
+        describe(report)
+    }
+}

@@ -1,0 +1,57 @@
+//! The tools. Their names and arguments are stable.
+
+mod changes;
+mod commands;
+mod hosts;
+mod jobs;
+mod reading;
+mod transfers;
+mod tunnels;
+
+use crate::tool::Entry;
+
+pub fn all() -> Vec<Entry> {
+    vec![
+        Entry::of::<hosts::Hosts>(),
+        Entry::of::<hosts::HostHealth>(),
+        Entry::of::<commands::Exec>(),
+        Entry::of::<commands::ExecMany>(),
+        Entry::of::<commands::Output>(),
+        Entry::of::<jobs::StartJob>(),
+        Entry::of::<jobs::ShowJob>(),
+        Entry::of::<jobs::Jobs>(),
+        Entry::of::<jobs::StopJob>(),
+        Entry::of::<reading::ReadFile>(),
+        Entry::of::<changes::WriteFile>(),
+        Entry::of::<changes::EditFile>(),
+        Entry::of::<reading::StatPath>(),
+        Entry::of::<reading::ListDirectory>(),
+        Entry::of::<reading::SearchFiles>(),
+        Entry::of::<changes::MakeDirectory>(),
+        Entry::of::<changes::MovePath>(),
+        Entry::of::<changes::RemovePath>(),
+        Entry::of::<transfers::Upload>(),
+        Entry::of::<transfers::Download>(),
+        Entry::of::<tunnels::Open>(),
+        Entry::of::<tunnels::Tunnels>(),
+        Entry::of::<tunnels::Stop>(),
+    ]
+}
+
+/// `items` one to a line, or `none` if there are none, and then each note in brackets.
+fn lines(
+    items: impl IntoIterator<Item = String>,
+    none: &str,
+    notes: impl IntoIterator<Item = String>,
+) -> String {
+    let mut lines: Vec<_> = items.into_iter().collect();
+    if lines.is_empty() {
+        lines.push(none.to_owned());
+    }
+    lines.extend(notes.into_iter().map(|note| format!("[{note}]")));
+    lines.join("\n")
+}
+
+fn count(number: Option<u64>) -> Option<usize> {
+    number.map(|number| usize::try_from(number).unwrap_or(usize::MAX))
+}

@@ -1,0 +1,216 @@
+//! The file tools that change nothing.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use sshops::Result;
+use sshops::frontend::{
+    Encoding, ListReport, Optional, ReadReport, cap_matches, metadata_lines, name_of, printable,
+    printable_lines, timestamp,
+};
+use sshops::fs::{List, Matches, Metadata, Read, Search, Stat};
+
+use super::{count, lines};
+use crate::tool::{Call, Tool, about};
+
+const DEFAULT_MATCHES: usize = 200;
+
+fn gaps(truncated: bool, advice: &str, unreadable: &[String]) -> impl Iterator<Item = String> {
+    let unreadable = (!unreadable.is_empty()).then(|| {
+        format!("unreadable, so not included (try sudo): {}", printable(&unreadable.join(", ")))
+    });
+    truncated.then(|| format!("truncated: {advice}")).into_iter().chain(unreadable)
+}
+
+/// Read a file on a host, whole or by bytes or lines. start_line -100 gives the end of a log of any
+/// size at once. To find something, use ssh_search; for large or binary files, ssh_download.
+#[derive(Deserialize, JsonSchema)]
+pub struct ReadFile {
+    host: String,
+    path: String,
+    /// Byte to start at
+    offset: Option<u64>,
+    /// Bytes to read
+    length: Option<u64>,
+    /// Line to start at, from 1; negative counts from the end
+    start_line: Option<i64>,
+    /// Lines to read
+    lines: Option<u64>,
+    encoding: Option<Encoding>,
+    /// As root
+    sudo: Option<bool>,
+}
+
+impl Tool for ReadFile {
+    about!("ssh_read_file", "Read a file", Reads, Read);
+    type Output = ReadReport;
+
+    async fn call(self, call: &Call) -> Result<ReadReport> {
+        let read = call.files(&self.host, self.sudo).await?.read(self.path);
+        let read = read
+            .with(self.offset, Read::offset)
+            .with(self.length, Read::length)
+            .with(self.start_line, Read::start_line)
+            .with(self.lines, Read::lines);
+        ReadReport::new(read, self.encoding.unwrap_or_default(), call.cap()).await
+    }
+
+    fn text(report: &ReadReport) -> String {
+        report.notes.iter().fold(report.content.clone(), |text, note| {
+            format!(
+                "{text}{}[{note}]",
+                if text.is_empty() || text.ends_with('\n') { "" } else { "\n" }
+            )
+        })
+    }
+}
+
+/// Get a path's type, size, mode, owner, time and link target, and if asked its SHA-256.
+#[derive(Deserialize, JsonSchema)]
+pub struct StatPath {
+    host: String,
+    path: String,
+    /// Follow a symlink; default true
+    follow: Option<bool>,
+    /// Also compute the SHA-256
+    checksum: Option<bool>,
+    /// As root
+    sudo: Option<bool>,
+}
+
+impl Tool for StatPath {
+    about!("ssh_stat", "Inspect a path", Reads, Stat);
+    type Output = Metadata;
+
+    async fn call(self, call: &Call) -> Result<Metadata> {
+        let stat = call.files(&self.host, self.sudo).await?.stat(self.path);
+        stat.when(self.follow == Some(false), Stat::no_follow)
+            .when(self.checksum == Some(true), Stat::checksum)
+            .await
+    }
+
+    fn text(metadata: &Metadata) -> String {
+        lines(
+            metadata_lines(metadata).into_iter().map(|(name, value)| format!("{name}: {value}")),
+            "",
+            None,
+        )
+    }
+}
+
+/// List a directory with types, sizes, modes, owners and times, or find files by name. Follows no
+/// symlink, and says what it could not enter. To look inside files, use ssh_search.
+#[derive(Deserialize, JsonSchema)]
+pub struct ListDirectory {
+    host: String,
+    /// Default: the home directory
+    path: Option<String>,
+    recursive: Option<bool>,
+    /// Glob such as *.conf. Without a / it matches the last part of a name
+    pattern: Option<String>,
+    /// As root
+    sudo: Option<bool>,
+}
+
+impl Tool for ListDirectory {
+    about!("ssh_list_directory", "List a directory", Reads, List);
+    type Output = ListReport;
+
+    async fn call(self, call: &Call) -> Result<ListReport> {
+        let list = call
+            .files(&self.host, self.sudo)
+            .await?
+            .list(self.path.as_deref().unwrap_or("~"))
+            .limit(ListReport::most_entries(call.cap()));
+        Ok(ListReport::new(
+            list.when(self.recursive == Some(true), List::recursive)
+                .with(self.pattern, List::pattern)
+                .await?,
+            call.cap(),
+        ))
+    }
+
+    fn text(ListReport { listing, .. }: &ListReport) -> String {
+        let entries = listing.entries.iter().map(|entry| {
+            let target =
+                entry.target.as_ref().map(|target| format!(" -> {target}")).unwrap_or_default();
+            let flag = if entry.lossy_name { " [name is not UTF-8]" } else { "" };
+            let (kind, time) = (name_of(entry.file_type), timestamp(entry.mtime));
+            printable(&format!(
+                "{kind} {:03o} {}:{} {} {time} {}{target}{flag}",
+                entry.mode, entry.owner, entry.group, entry.size, entry.name
+            ))
+        });
+        let body = lines(
+            entries,
+            "(no entries)",
+            gaps(listing.truncated, "narrow it with path or pattern", &listing.unreadable),
+        );
+        format!("{} (type mode owner:group bytes mtime name)\n{body}", printable(&listing.path))
+    }
+}
+
+/// Search the text files at or below a path, with grep on the host. Gives file, line number and
+/// text, and tells no match from could not read.
+#[derive(Deserialize, JsonSchema)]
+pub struct SearchFiles {
+    host: String,
+    /// Extended regular expression
+    pattern: String,
+    /// A file or a directory
+    path: String,
+    /// Only files that match this glob, such as *.log
+    include: Option<String>,
+    ignore_case: Option<bool>,
+    /// Lines before and after each match
+    context: Option<u64>,
+    /// Default 200
+    max_matches: Option<u64>,
+    /// As root
+    sudo: Option<bool>,
+}
+
+impl Tool for SearchFiles {
+    about!("ssh_search", "Search files", Reads, Search);
+    type Output = Matches;
+
+    async fn call(self, call: &Call) -> Result<Matches> {
+        let context = count(self.context).unwrap_or(0);
+        // No more than these could fit the reply.
+        let most = (call.cap() / 16 / context.saturating_add(1)).max(1);
+        let search = call
+            .files(&self.host, self.sudo)
+            .await?
+            .search(self.pattern, self.path)
+            .context(context);
+        let search =
+            search.max_matches(count(self.max_matches).unwrap_or(DEFAULT_MATCHES).min(most));
+        Ok(cap_matches(
+            search
+                .with(self.include, Search::include)
+                .when(self.ignore_case == Some(true), Search::ignore_case)
+                .await?,
+            call.cap(),
+        ))
+    }
+
+    fn text(found: &Matches) -> String {
+        let matches = found.matches.iter().map(|line| {
+            let mark = if line.context { '-' } else { ':' };
+            format!(
+                "{}{mark}{}{mark}{}",
+                printable(&line.path),
+                line.line,
+                printable_lines(&line.text)
+            )
+        });
+        lines(
+            matches,
+            "(no match)",
+            gaps(
+                found.truncated,
+                "there may be more; narrow it, or raise max_matches",
+                &found.unreadable,
+            ),
+        )
+    }
+}

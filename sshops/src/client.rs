@@ -1,0 +1,235 @@
+//! The handle that owns the settings and the connections.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::config::{ConfigFiles, Snapshot};
+use crate::credentials::{Credentials, Source};
+use crate::error::{Result, err};
+use crate::fs::PathLocks;
+use crate::inventory::ListHosts;
+use crate::policy::{Confirmer, Gate, Observer, Policy};
+use crate::pool::{Pool, Timeouts};
+use crate::{Command, FanOut, Host, Prompter, SecretSource};
+
+/// The settings for a [`Client`]. The defaults behave as `ssh` does with nobody at the terminal.
+#[must_use]
+pub struct ClientBuilder {
+    ssh_config: Option<PathBuf>,
+    options: Vec<String>,
+    home: Option<PathBuf>,
+    timeouts: Timeouts,
+    source: Option<Source>,
+    prompter: Option<Arc<dyn Prompter>>,
+    gate: Gate,
+}
+
+impl ClientBuilder {
+    /// Reads this file alone, as `ssh -F` does, where the default is `~/.ssh/config` and then the system's.
+    pub fn ssh_config(self, path: impl Into<PathBuf>) -> Self {
+        Self { ssh_config: Some(path.into()), ..self }
+    }
+
+    /// Adds a `Key=value` that wins over the files, as `ssh -o` does.
+    pub fn option(mut self, option: impl Into<String>) -> Self {
+        self.options.push(option.into());
+        self
+    }
+
+    /// Uses this directory as the local `~`, where the default is `$HOME`.
+    pub fn home_dir(self, path: impl Into<PathBuf>) -> Self {
+        Self { home: Some(path.into()), ..self }
+    }
+
+    /// The time to dial, shake hands and log in. The default is the host's `ConnectTimeout`, or 10 s.
+    pub fn connect_timeout(mut self, limit: Duration) -> Self {
+        self.timeouts.connect = Some(limit);
+        self
+    }
+
+    /// The time for one file operation, and for a transfer to make progress. The default is 30 s.
+    pub fn operation_timeout(mut self, limit: Duration) -> Self {
+        self.timeouts.operation = limit;
+        self
+    }
+
+    /// How long an unused connection stays open. The default is two minutes.
+    pub fn idle_timeout(mut self, limit: Duration) -> Self {
+        self.timeouts.idle = limit;
+        self
+    }
+
+    /// Gets passwords from `source` first, and then from `~/.ssh/<alias>.secret`.
+    pub fn secret_source(self, source: impl SecretSource) -> Self {
+        Self { source: Some(Source::Custom(Arc::new(source))), ..self }
+    }
+
+    /// As [`ClientBuilder::secret_source`], with a program that gets the alias as its argument and
+    /// prints the password. If it fails, the host has none there.
+    pub fn secret_command(self, program: impl Into<PathBuf>) -> Self {
+        Self { source: Some(Source::Program(program.into())), ..self }
+    }
+
+    /// Asks a person for what is not stored. Without one, only `SSH_ASKPASS` is tried.
+    pub fn prompter(self, prompter: impl Prompter) -> Self {
+        Self { prompter: Some(Arc::new(prompter)), ..self }
+    }
+
+    /// Puts every operation to `policy`.
+    pub fn policy(mut self, policy: impl Policy) -> Self {
+        self.gate.policy = Some(Arc::new(policy));
+        self
+    }
+
+    /// Tells `observer` of every operation and its outcome.
+    pub fn observer(mut self, observer: impl Observer) -> Self {
+        self.gate.observer = Some(Arc::new(observer));
+        self
+    }
+
+    /// Makes the client. No file is read and nothing is dialled yet.
+    pub fn build(self) -> Result<Client> {
+        let home = self
+            .home
+            .or_else(std::env::home_dir)
+            .ok_or_else(|| err!(Config, "there is no home directory. Set HOME"))?;
+        let pool = Pool::new(Credentials::new(&home, self.source, self.prompter), self.timeouts);
+        let config = ConfigFiles::new(home, self.ssh_config, &self.options)?;
+        Ok(Client {
+            shared: Arc::new(Shared {
+                config,
+                pool,
+                locks: PathLocks::default(),
+                tunnels: AtomicU64::new(0),
+            }),
+            gate: self.gate,
+        })
+    }
+}
+
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder")
+            .field("ssh_config", &self.ssh_config)
+            .finish_non_exhaustive()
+    }
+}
+
+struct Shared {
+    config: ConfigFiles,
+    pool: Arc<Pool>,
+    locks: PathLocks,
+    tunnels: AtomicU64,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.pool.abandoned.store(true, Relaxed);
+    }
+}
+
+/// The way to all hosts. Clones are cheap, and share one pool of connections.
+#[derive(Clone)]
+pub struct Client {
+    shared: Arc<Shared>,
+    pub(crate) gate: Gate,
+}
+
+impl Client {
+    /// Starts from the default settings.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder {
+            ssh_config: None,
+            options: Vec::new(),
+            home: None,
+            timeouts: Timeouts {
+                connect: None,
+                operation: Duration::from_secs(30),
+                idle: Duration::from_secs(120),
+            },
+            source: None,
+            prompter: None,
+            gate: Gate::default(),
+        }
+    }
+
+    /// Resolves an alias or `[user@]name[:port]`. The host is dialled on first use.
+    ///
+    /// The config is read anew for each call, and the [`Host`] keeps what it said then.
+    pub async fn host(&self, destination: impl AsRef<str>) -> Result<Host> {
+        crate::destination::Destination::parse(destination.as_ref())?;
+        self.host_in(&mut self.config().snapshot()?, destination.as_ref()).await
+    }
+
+    /// Lists the aliases in the SSH config, sorted.
+    pub fn hosts(&self) -> ListHosts {
+        ListHosts::new(self.clone())
+    }
+
+    /// Runs a command on many hosts. Each of `hosts` is a destination, a pattern such as `web*`, or
+    /// an exclusion such as `!web9`.
+    ///
+    /// ```no_run
+    /// # async fn run(client: sshops::Client) -> sshops::Result<()> {
+    /// for (host, result) in client.fan_out(["web*"], |host| host.shell("uptime")).await? {
+    ///     println!("{host}: {:?}", result.map(|out| out.status().clone()));
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn fan_out(
+        &self,
+        hosts: impl IntoIterator<Item = impl Into<String>>,
+        command: impl Fn(&Host) -> Command + Send + Sync + 'static,
+    ) -> FanOut {
+        FanOut::new(self.clone(), hosts.into_iter().map(Into::into).collect(), Box::new(command))
+    }
+
+    /// The same client and connections, with `confirmer` to ask where the policy wants approval.
+    #[must_use]
+    pub fn with_confirmer(&self, confirmer: impl Confirmer) -> Self {
+        Self {
+            shared: self.shared.clone(),
+            gate: Gate { confirmer: Some(Arc::new(confirmer)), ..self.gate.clone() },
+        }
+    }
+
+    /// Stops running commands, closes tunnels, finishes cleaning up and disconnects, within three
+    /// seconds. Jobs go on. No clone of the client works afterwards.
+    pub async fn close(&self) {
+        self.shared.pool.close().await;
+    }
+
+    pub(crate) async fn host_in(
+        &self,
+        config: &mut Snapshot<'_>,
+        destination: &str,
+    ) -> Result<Host> {
+        let route = config.route(destination).await?;
+        Ok(Host { client: self.clone(), peer: self.shared.pool.peer(&route) })
+    }
+
+    pub(crate) fn config(&self) -> &ConfigFiles {
+        &self.shared.config
+    }
+
+    pub(crate) fn home(&self) -> &Path {
+        self.config().home()
+    }
+
+    pub(crate) fn locks(&self) -> &PathLocks {
+        &self.shared.locks
+    }
+
+    pub(crate) fn next_tunnel_number(&self) -> u64 {
+        self.shared.tunnels.fetch_add(1, Relaxed) + 1
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,204 @@
+//! The builder for a command.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::io::AsyncRead;
+
+use crate::error::Result;
+use crate::exec::{self, Input, Program, Spec};
+use crate::jobs::{self, Job};
+use crate::policy::{Action, Operation, Outcome, Ticket};
+use crate::util::awaitable;
+use crate::{Child, Host, Output, Pty, Sudo, quote};
+
+const DEFAULT_MAX_OUTPUT: usize = 16 << 20;
+
+/// A command that has not started. Await it for its [`Output`], [`spawn`](Command::spawn) it to
+/// stream, or [`detach`](Command::detach) it as a job.
+///
+/// An `Err` from awaiting means that the command did not run, or that sudo or its input failed
+/// under it. Every ending of the command itself is an `Ok`. Dropping the future stops the command.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # async fn run(host: sshops::Host) -> sshops::Result<()> {
+/// let out = host.shell("make test").cwd("~/app").timeout(Duration::from_secs(600)).await?;
+/// println!("make {}", out.status());
+/// # Ok(()) }
+/// ```
+#[must_use = "does nothing until awaited, spawned or detached"]
+pub struct Command {
+    pub(crate) host: Host,
+    pub(crate) spec: Spec,
+    pub(crate) max_output: usize,
+}
+
+awaitable!(Command => Output);
+
+impl Command {
+    pub(crate) fn new(host: Host, program: Program) -> Self {
+        Self { host, spec: Spec::new(program), max_output: DEFAULT_MAX_OUTPUT }
+    }
+
+    /// Adds one argument, quoted.
+    pub fn arg(mut self, arg: impl AsRef<str>) -> Self {
+        let (Program::Shell(text) | Program::Posix(text)) = &mut self.spec.program;
+        text.extend([" ", &quote::word(arg.as_ref())]);
+        self
+    }
+
+    /// Adds several arguments, each quoted.
+    pub fn args(self, args: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        args.into_iter().fold(self, Self::arg)
+    }
+
+    /// Runs in this directory. `~` expands, and the rest is literal. If it is missing, nothing runs.
+    pub fn cwd(mut self, directory: impl Into<String>) -> Self {
+        self.spec.cwd = Some(directory.into());
+        self
+    }
+
+    /// Sets a variable. The server's `AcceptEnv` has no say, and the value is in no argv.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.spec.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Gives the command this input. By default its stdin is closed.
+    pub fn stdin(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.spec.input = Input::Bytes(input.into().into());
+        self
+    }
+
+    /// Streams the command's input from `reader`, once it has started.
+    pub fn stdin_from(mut self, reader: impl AsyncRead + Send + Unpin + 'static) -> Self {
+        self.spec.input = Input::Reader(Arc::new(Mutex::new(Some(Box::new(reader)))));
+        self
+    }
+
+    /// Stops the command this long after it was sent. It also bounds the wait for a free session.
+    /// By default a command may run for ever. A job has no time-out.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.spec.timeout = Some(limit);
+        self
+    }
+
+    /// Runs the whole command as root.
+    pub fn sudo(self) -> Self {
+        self.sudo_mode(Sudo::Always)
+    }
+
+    /// Sets how sudo is served. The default is [`Sudo::Auto`].
+    pub fn sudo_mode(mut self, mode: Sudo) -> Self {
+        self.spec.sudo = mode;
+        self
+    }
+
+    /// Runs on a pseudo-terminal.
+    pub fn pty(mut self, pty: Pty) -> Self {
+        self.spec.pty = Some(pty);
+        self
+    }
+
+    /// Loads the user's profile first, as a login shell does.
+    pub fn login(mut self) -> Self {
+        self.spec.login = true;
+        self
+    }
+
+    /// Sends the command byte for byte, for a forced command or a host without a POSIX shell.
+    ///
+    /// `cwd`, `env`, `sudo` and `login` cannot go with it, and a stop cannot be checked.
+    pub fn raw(mut self) -> Self {
+        self.spec.raw = true;
+        self
+    }
+
+    /// Keeps at most this many bytes of each stream, half from its head and half from its tail.
+    /// The default is 16 MiB.
+    pub fn max_output(self, bytes: usize) -> Self {
+        Self { max_output: bytes, ..self }
+    }
+
+    /// Starts the command, and gives its output as it comes.
+    ///
+    /// ```no_run
+    /// # async fn run(host: sshops::Host) -> sshops::Result<()> {
+    /// let mut child = host.shell("journalctl -f").spawn().await?;
+    /// while let Some(chunk) = child.next().await {
+    ///     println!("{chunk:?}");
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn spawn(self) -> Result<Child> {
+        let ticket = self.checked()?;
+        match ticket.approve().await {
+            Ok(()) => self.spawn_approved(ticket).await,
+            Err(refusal) => ticket.end(Err(refusal)),
+        }
+    }
+
+    /// Starts the command as a job, which outlives this connection and this process.
+    pub async fn detach(self) -> Result<Job> {
+        self.host
+            .guarded(self.operation(Action::JobStart), jobs::start(&self.host, &self.spec))
+            .await
+    }
+
+    async fn run(self) -> Result<Output> {
+        self.spawn().await?.wait().await
+    }
+
+    fn operation(&self, action: Action) -> Operation {
+        let spec = &self.spec;
+        let cwd = spec.cwd.iter().map(|cwd| format!("in {cwd}"));
+        let env = spec.env.iter().map(|(name, _)| format!("sets {name}"));
+        let stdin = (!matches!(&spec.input, Input::Bytes(bytes) if bytes.is_empty()))
+            .then(|| "with stdin".to_owned());
+        Operation {
+            sudo: spec.sudo == Sudo::Always || exec::mentions_sudo(spec.program.text()),
+            command: Some(spec.program.text().to_owned()),
+            detail: cwd.chain(env).chain(stdin).reduce(|a, b| format!("{a}, {b}")),
+            ..self.host.operation(action)
+        }
+    }
+
+    /// A ticket that the policy has not denied. It may still need approval.
+    pub(crate) fn checked(&self) -> Result<Ticket> {
+        self.spec.validate().map_err(|error| error.context(self.host.name()))?;
+        let mut ticket = self.host.begin(self.operation(Action::Exec))?;
+        match ticket.check(&ticket.operation.clone()) {
+            Ok(()) => Ok(ticket),
+            Err(denial) => ticket.end(Err(denial)),
+        }
+    }
+
+    pub(crate) async fn spawn_approved(self, ticket: Ticket) -> Result<Child> {
+        let mut ticket = Some(ticket);
+        let hand_over = || {
+            let ticket = ticket.take()?;
+            Some(Box::new(move |result: &Result<Output>| {
+                ticket.end_with(result.as_ref().map_or_else(
+                    |error| Outcome::Failed(error.kind()),
+                    |output| Outcome::Ran(output.status().clone()),
+                ));
+            }) as Box<_>)
+        };
+        let child = exec::spawn(&self.host.peer, self.spec, self.max_output, hand_over).await;
+        match ticket {
+            Some(ticket) => ticket.end(child),
+            None => child,
+        }
+    }
+}
+
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Command")
+            .field("host", &self.host)
+            .field("text", &self.spec.program.text())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,289 @@
+//! Walks the files for one host, as `ssh` does: the first value of a keyword wins.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use super::files::Snapshot;
+use super::syntax::{Directive, File};
+use super::tokens::{self, Local, Remote, Tokens};
+use crate::destination::Destination;
+use crate::error::Result;
+use crate::{pattern, process};
+
+const EXEC_LIMIT: Duration = Duration::from_secs(30);
+const LOOKUP_LIMIT: Duration = Duration::from_secs(10);
+
+/// The directives that apply to one host, in the order met.
+#[derive(Default)]
+pub(super) struct Values {
+    by_keyword: HashMap<&'static str, Vec<Directive>>,
+    /// As given.
+    pub name: String,
+    /// Set once the first pass is over.
+    final_hostname: Option<String>,
+    wants_final_pass: bool,
+    /// A `Host` line that applies spells the name out.
+    pub is_alias: bool,
+}
+
+impl Values {
+    fn add(&mut self, directive: &Directive) {
+        // The two compete: whichever comes first decides the route.
+        let keyword =
+            if directive.keyword == "ProxyCommand" { "ProxyJump" } else { directive.keyword };
+        self.by_keyword.entry(keyword).or_default().push(directive.clone());
+    }
+
+    pub fn all(&self, keyword: &str) -> &[Directive] {
+        self.by_keyword.get(keyword).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn first(&self, keyword: &str) -> Option<&Directive> {
+        self.all(keyword).first()
+    }
+
+    pub fn word(&self, keyword: &str) -> Result<Option<&str>> {
+        self.first(keyword).map(Directive::single).transpose()
+    }
+
+    /// The first `ProxyJump` or `ProxyCommand`, unless it says `none`.
+    pub fn proxy(&self) -> Option<&Directive> {
+        self.first("ProxyJump").filter(|proxy| !proxy.args[0].eq_ignore_ascii_case("none"))
+    }
+
+    pub fn parsed<T>(
+        &self,
+        keyword: &str,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some(directive) = self.first(keyword) else { return Ok(None) };
+        let value = parse(&directive.single()?.to_ascii_lowercase());
+        value.map(Some).ok_or_else(|| directive.invalid(expected))
+    }
+
+    pub fn flag(&self, keyword: &str, default: bool) -> Result<bool> {
+        Ok(self.parsed(keyword, "yes or no", parse_flag)?.unwrap_or(default))
+    }
+
+    pub fn hostname(&self) -> Result<String> {
+        match (&self.final_hostname, self.first("HostName")) {
+            (Some(hostname), _) => Ok(hostname.clone()),
+            (None, None) => Ok(self.name.clone()),
+            (None, Some(directive)) => {
+                let name = |token| (token == 'h').then(|| self.name.clone());
+                tokens::expand(directive.single()?, false, name)
+                    .map_err(|why| directive.origin.error(why))
+            }
+        }
+    }
+
+    pub fn tokens<'a>(&self, local: &'a Local) -> Result<Tokens<'a>> {
+        let jump = self.proxy().filter(|proxy| proxy.keyword == "ProxyJump");
+        let last_hop =
+            jump.and_then(|jump| Destination::parse(jump.args[0].rsplit(',').next()?).ok());
+        let remote = Remote {
+            name: self.name.clone(),
+            hostname: self.hostname()?,
+            user: self.word("User")?.unwrap_or_else(|| local.user()).to_owned(),
+            port: self.word("Port")?.unwrap_or("22").to_owned(),
+            key_alias: self.word("HostKeyAlias")?.unwrap_or(&self.name).to_owned(),
+            jump: last_hop.map(|hop| hop.name).unwrap_or_default(),
+        };
+        Ok(Tokens { local, remote: Some(remote) })
+    }
+}
+
+pub(super) fn parse_flag(word: &str) -> Option<bool> {
+    match word {
+        "yes" | "true" => Some(true),
+        "no" | "false" => Some(false),
+        _ => None,
+    }
+}
+
+impl Snapshot<'_> {
+    /// `options` come before everything else, as `-o` does.
+    pub(super) async fn evaluate(
+        &mut self,
+        destination: &Destination,
+        options: &[Directive],
+    ) -> Result<Values> {
+        let mut values = Values { name: destination.name.clone(), ..Values::default() };
+        let user = destination
+            .user
+            .as_ref()
+            .map(|user| Directive::given("User", &user.replace('%', "%%")));
+        let port = destination.port.map(|port| Directive::given("Port", &port.to_string()));
+        options.iter().chain(&user).chain(&port).for_each(|directive| values.add(directive));
+
+        self.pass(&mut values).await?;
+        let mut hostname = values.hostname()?;
+        // The scope of an IPv6 address names an interface, where letter case counts.
+        if !hostname.contains('%') {
+            hostname.make_ascii_lowercase();
+        }
+        let always = |word: &str| {
+            if word == "always" {
+                Some(Some(true))
+            } else {
+                parse_flag(word).map(|on| on.then_some(false))
+            }
+        };
+        if let Some(always) =
+            values.parsed("CanonicalizeHostname", "yes, no or always", always)?.flatten()
+        {
+            values.wants_final_pass = true;
+            if always || values.proxy().is_none() {
+                hostname = canonical(hostname, &values).await?;
+            }
+        }
+        values.final_hostname = Some(hostname);
+        if values.wants_final_pass {
+            self.pass(&mut values).await?;
+        }
+        Ok(values)
+    }
+
+    async fn pass(&mut self, values: &mut Values) -> Result<()> {
+        for (file, dir) in self.roots.clone() {
+            self.walk(&file, &dir, 0, values).await?;
+        }
+        Ok(())
+    }
+
+    async fn walk(
+        &mut self,
+        file: &File,
+        dir: &Path,
+        depth: usize,
+        values: &mut Values,
+    ) -> Result<()> {
+        let name = values.final_hostname.clone().unwrap_or_else(|| values.name.clone());
+        for block in file.candidates(&name) {
+            match &block.header {
+                Some(header) if header.keyword == "Match" => {
+                    if !self.criteria_hold(header, values).await? {
+                        continue;
+                    }
+                }
+                Some(header) if !pattern::list_matches(&header.args, &name) => continue,
+                Some(header) => values.is_alias |= header.args.contains(&values.name),
+                None => {}
+            }
+            for directive in &block.body {
+                if directive.keyword != "Include" {
+                    values.add(directive);
+                    continue;
+                }
+                for arg in &directive.args {
+                    let glob = values
+                        .tokens(&self.files.local)?
+                        .path(arg)
+                        .map_err(|why| directive.origin.error(why))?;
+                    for file in self.include(directive, &glob, dir, depth)?.candidates(&name) {
+                        Box::pin(self.walk(file, dir, depth + 1, values)).await?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn criteria_hold(&mut self, line: &Directive, values: &mut Values) -> Result<bool> {
+        let local = &self.files.local;
+        let mut hold = true;
+        let mut beyond_us = None;
+        let mut args = line.args.iter().map(String::as_str);
+        while let Some(arg) = args.next() {
+            let (criterion, attached) =
+                arg.split_once('=').map_or((arg, None), |(name, value)| (name, Some(value)));
+            let negated = criterion.starts_with('!');
+            let criterion = criterion.trim_start_matches('!').to_ascii_lowercase();
+            let mut value = || {
+                attached
+                    .or_else(|| args.next())
+                    .ok_or_else(|| line.origin.error(format!("Match {criterion} needs a value")))
+            };
+            let listed = |list: &str, text: &str| pattern::list_matches(list.split(','), text);
+            let met = match &*criterion {
+                "all" => true,
+                "canonical" | "final" => {
+                    values.wants_final_pass |= criterion == "final" && !negated;
+                    values.final_hostname.is_some()
+                }
+                "host" => pattern::host_list_matches(value()?, &values.hostname()?),
+                "originalhost" => pattern::host_list_matches(value()?, &values.name),
+                "user" => listed(value()?, values.word("User")?.unwrap_or_else(|| local.user())),
+                "localuser" => listed(value()?, local.user()),
+                "tagged" => listed(value()?, values.word("Tag")?.unwrap_or("")),
+                "exec" => {
+                    let command = values
+                        .tokens(local)?
+                        .command(value()?)
+                        .map_err(|why| line.origin.error(why))?;
+                    hold && self.succeeds(line, command).await?
+                }
+                _ => {
+                    value()?;
+                    beyond_us = Some(criterion);
+                    continue;
+                }
+            };
+            hold &= met != negated;
+        }
+        match beyond_us {
+            Some(criterion) if hold => Err(line.origin.error(format!(
+                "sshops cannot evaluate Match {criterion}. Put a host criterion beside it, or use Match exec"
+            ))),
+            _ => Ok(hold),
+        }
+    }
+
+    async fn succeeds(&mut self, line: &Directive, command: String) -> Result<bool> {
+        if let Some(&known) = self.exec_results.get(&command) {
+            return Ok(known);
+        }
+        let mut process = process::shell(&command);
+        process.stdin(std::process::Stdio::null()).stdout(std::process::Stdio::null());
+        let status = tokio::time::timeout(EXEC_LIMIT, process.status())
+            .await
+            .unwrap_or_else(|late| Err(late.into()));
+        let succeeded = status
+            .map_err(|error| line.origin.error(format!("Match exec failed: {error}")))?
+            .success();
+        self.exec_results.insert(command, succeeded);
+        Ok(succeeded)
+    }
+}
+
+/// The first name under `CanonicalDomains` that resolves.
+async fn canonical(hostname: String, values: &Values) -> Result<String> {
+    let max_dots =
+        values.parsed("CanonicalizeMaxDots", "a number", |word| word.parse().ok())?.unwrap_or(1);
+    if let Some(rooted) = hostname.strip_suffix('.') {
+        return Ok(rooted.to_owned());
+    }
+    let Some(domains) = values.first("CanonicalDomains") else { return Ok(hostname) };
+    if hostname.parse::<IpAddr>().is_ok() || hostname.matches('.').count() > max_dots {
+        return Ok(hostname);
+    }
+    for domain in domains.args.iter().filter(|domain| *domain != "none") {
+        let lookup = tokio::net::lookup_host(format!("{hostname}.{domain}.:22"));
+        match tokio::time::timeout(LOOKUP_LIMIT, lookup).await {
+            Ok(Ok(_)) => return Ok(format!("{hostname}.{}", domain.to_ascii_lowercase())),
+            Ok(Err(_)) => {}
+            Err(_) => {
+                return Err(domains
+                    .origin
+                    .error(format!("DNS gave no answer for {hostname}.{domain}")));
+            }
+        }
+    }
+    if !values.flag("CanonicalizeFallbackLocal", true)? {
+        return Err(domains.origin.error(format!("{hostname} is in none of these domains")));
+    }
+    Ok(hostname)
+}

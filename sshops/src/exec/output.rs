@@ -1,0 +1,205 @@
+//! How a command ended, and what it printed.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::time::Duration;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::text;
+
+/// How a command ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// It exited with this code.
+    Exited(u32),
+    /// This signal ended it. The name has no `SIG`, as in `TERM`.
+    Signalled(String),
+    /// It ran past its time-out. [`Output::stopped`] says whether it is known to be gone.
+    TimedOut,
+    /// [`Child::stop`](crate::Child::stop) or [`Client::close`](crate::Client::close) ended it.
+    Cancelled,
+    /// The connection ended first. The command may have finished, or may still be running.
+    Lost,
+}
+
+impl Status {
+    /// The exit code, if it exited.
+    pub fn code(&self) -> Option<u32> {
+        if let Self::Exited(code) = self { Some(*code) } else { None }
+    }
+
+    /// As results and the audit log spell it.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Exited(_) => "exited",
+            Self::Signalled(_) => "signalled",
+            Self::TimedOut => "timed_out",
+            Self::Cancelled => "cancelled",
+            Self::Lost => "lost",
+        }
+    }
+
+    /// Whether it exited with 0.
+    pub fn success(&self) -> bool {
+        self.code() == Some(0)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exited with {code}"),
+            Self::Signalled(name) => write!(f, "was ended by signal {name}"),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Cancelled => f.write_str("was cancelled"),
+            Self::Lost => f.write_str("was lost with the connection, and may still be running"),
+        }
+    }
+}
+
+/// The gap in a stream that was longer than the cap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cut {
+    /// Where the head ends and the tail begins, in the bytes that were kept.
+    pub at: usize,
+    /// How many bytes were left out there.
+    pub omitted: u64,
+}
+
+/// Keeps the head and the tail of a stream, in at most `cap` bytes.
+pub(crate) struct Capture {
+    cap: usize,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    total: u64,
+}
+
+impl Capture {
+    pub fn new(cap: usize) -> Self {
+        Self { cap, head: Vec::new(), tail: VecDeque::new(), total: 0 }
+    }
+
+    pub fn push(&mut self, data: &[u8]) {
+        self.total += data.len() as u64;
+        let (head, rest) = data.split_at(data.len().min(self.cap / 2 - self.head.len()));
+        self.head.extend_from_slice(head);
+        let room = self.cap - self.cap / 2;
+        let rest = &rest[rest.len().saturating_sub(room)..];
+        self.tail.drain(..(self.tail.len() + rest.len()).saturating_sub(room));
+        self.tail.extend(rest);
+    }
+
+    /// Everything so far, unless `more` bytes would still fit or some were dropped already.
+    #[cfg(feature = "frontend")]
+    pub fn before_overflow(&self, more: usize) -> Option<Vec<u8>> {
+        let (total, cap) = (self.total, self.cap as u64);
+        (total <= cap && total + more as u64 > cap)
+            .then(|| self.head.iter().chain(&self.tail).copied().collect())
+    }
+
+    pub fn finish(mut self) -> (Vec<u8>, Option<Cut>) {
+        let tail = self.tail.make_contiguous();
+        if self.total <= self.cap as u64 {
+            self.head.extend_from_slice(tail);
+            return (self.head, None);
+        }
+        let head = text::whole_head(&self.head);
+        let kept = [head, text::whole_tail(tail)].concat();
+        let cut = Cut { at: head.len(), omitted: self.total - kept.len() as u64 };
+        (kept, Some(cut))
+    }
+}
+
+/// The result of a command. A non-zero exit is a result, not an error: see [`Output::check`].
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub(crate) host: String,
+    pub(crate) status: Status,
+    pub(crate) stopped: bool,
+    pub(crate) duration: Duration,
+    pub(crate) sudo_used: bool,
+    pub(crate) stdout: (Vec<u8>, Option<Cut>),
+    pub(crate) stderr: (Vec<u8>, Option<Cut>),
+}
+
+impl Output {
+    /// How the command ended.
+    pub fn status(&self) -> &Status {
+        &self.status
+    }
+
+    /// What it wrote to stdout. Past the cap, the head and the tail: see [`Output::stdout_cut`].
+    pub fn stdout(&self) -> &[u8] {
+        &self.stdout.0
+    }
+
+    /// What it wrote to stderr, capped in the same way.
+    pub fn stderr(&self) -> &[u8] {
+        &self.stderr.0
+    }
+
+    /// The gap in stdout, if it was longer than the cap.
+    pub fn stdout_cut(&self) -> Option<Cut> {
+        self.stdout.1
+    }
+
+    /// The gap in stderr, if it was longer than the cap.
+    pub fn stderr_cut(&self) -> Option<Cut> {
+        self.stderr.1
+    }
+
+    /// After a time-out or a cancel: whether a check on the host saw its processes gone.
+    pub fn stopped(&self) -> bool {
+        self.stopped
+    }
+
+    /// The time from sending the command to its end.
+    pub fn duration(&self) -> Duration {
+        self.duration
+    }
+
+    /// Whether sshops ran sudo, or supplied its password.
+    pub fn sudo_used(&self) -> bool {
+        self.sudo_used
+    }
+
+    /// Turns anything but exit code 0 into an error that quotes the end of stderr.
+    pub fn check(&self) -> Result<&Self> {
+        self.failure("the command").map_or(Ok(self), |error| Err(error.context(&self.host)))
+    }
+
+    pub(crate) fn failure(&self, subject: &str) -> Option<Error> {
+        let kind = match self.status {
+            Status::Exited(0) => return None,
+            Status::TimedOut => ErrorKind::Timeout,
+            Status::Lost => ErrorKind::Disconnected,
+            _ => ErrorKind::CommandFailed,
+        };
+        let said = text::excerpt(self.stderr());
+        let colon = if said.is_empty() { "" } else { ": " };
+        Some(Error::new(kind, format!("{subject} {}{colon}{said}", self.status)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn keeps_a_valid_head_and_tail_within_the_cap(text in "[aé世😀]{0,40}", cap in 0usize..60, size in 1usize..9) {
+            let mut capture = Capture::new(cap);
+            text.as_bytes().chunks(size).for_each(|chunk| capture.push(chunk));
+            let (kept, cut) = capture.finish();
+            let kept = String::from_utf8(kept).unwrap();
+            assert_eq!(cut.is_some(), text.len() > cap);
+            let Cut { at, omitted } = cut.unwrap_or(Cut { at: 0, omitted: 0 });
+            assert!(kept.len() <= cap && text.starts_with(&kept[..at]) && text.ends_with(&kept[at..]));
+            assert_eq!(kept.len() + omitted as usize, text.len());
+        }
+    }
+}

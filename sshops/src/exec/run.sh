@@ -1,0 +1,21 @@
+# shellcheck shell=sh disable=SC2154
+# Runs the command $_c in this very shell, so that the user's rc files are read once, and $$,
+# functions and signals behave as under ssh. _mark prints a marker.
+#
+# The end marker on each stream tells the client that all output has arrived, even while a
+# background process holds the stream open. It goes to saved descriptors, which the command
+# neither inherits nor can redirect.
+exec 8>&1 9>&2
+_mark start
+_mark start >&2
+if [ "${ZSH_VERSION-}" ]; then
+    # zsh would run the trap while 8 and 9 are still closed.
+    (eval "$_c") 8>&- 9>&-
+    _c=$?
+    _mark end
+    _mark end >&2
+    exit "$_c"
+fi
+trap '{ set +ex; _mark end >&8; _mark end >&9; } 2>/dev/null' EXIT
+eval "$_c" 8>&- 9>&-
+exit

@@ -1,0 +1,180 @@
+//! Everything that describes one run of a command.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::io::AsyncRead;
+
+use super::wrapper::compact;
+use crate::error::{Result, bail};
+use crate::pool::Purpose;
+use crate::quote;
+
+/// Linux allows one argument 128 KiB, and a command may have to be passed as one.
+const MAX_COMMAND: usize = 120 << 10;
+
+/// How a command gets along with sudo.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sudo {
+    /// If the command's text holds the word `sudo`, each sudo in it gets the password on request.
+    #[default]
+    Auto,
+    /// The whole command runs as root.
+    Always,
+    /// No password is supplied.
+    Never,
+}
+
+/// A pseudo-terminal for a command. Its stderr then arrives on stdout.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pty {
+    pub(crate) term: String,
+    pub(crate) columns: u16,
+    pub(crate) rows: u16,
+    pub(crate) interactive: bool,
+}
+
+impl Pty {
+    /// For a program that insists on a terminal. It is a `dumb` one, and pagers are turned off.
+    pub fn unattended() -> Self {
+        Self { term: "dumb".to_owned(), columns: 200, rows: 50, interactive: false }
+    }
+
+    /// For a person at a terminal of type `term`.
+    pub fn interactive(term: impl Into<String>, columns: u16, rows: u16) -> Self {
+        Self { term: term.into(), columns, rows, interactive: true }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Program {
+    /// In the language of the user's shell.
+    Shell(String),
+    /// In POSIX syntax, whatever the user's shell is.
+    Posix(String),
+}
+
+impl Program {
+    pub fn text(&self) -> &str {
+        let (Self::Shell(text) | Self::Posix(text)) = self;
+        text
+    }
+}
+
+pub(crate) type Reader = Box<dyn AsyncRead + Send + Unpin>;
+
+#[derive(Clone)]
+pub(crate) enum Input {
+    Bytes(Bytes),
+    Reader(Arc<Mutex<Option<Reader>>>),
+    /// The caller talks to the process itself.
+    Open,
+}
+
+#[derive(Clone)]
+pub(crate) struct Spec {
+    pub program: Program,
+    /// What sudo's log shows.
+    pub label: Option<String>,
+    pub cwd: Option<String>,
+    pub env: Vec<(String, String)>,
+    pub input: Input,
+    pub sudo: Sudo,
+    pub pty: Option<Pty>,
+    pub login: bool,
+    pub raw: bool,
+    pub timeout: Option<Duration>,
+    pub purpose: Purpose,
+    /// The directory of an askpass helper that serves this command.
+    pub askpass: Option<String>,
+}
+
+impl Spec {
+    pub fn new(program: Program) -> Self {
+        Self {
+            program,
+            label: None,
+            cwd: None,
+            env: Vec::new(),
+            input: Input::Bytes(Bytes::new()),
+            sudo: Sudo::Auto,
+            pty: None,
+            login: false,
+            raw: false,
+            timeout: None,
+            purpose: Purpose::Work,
+            askpass: None,
+        }
+    }
+
+    /// One of our own scripts, run by `sh`. `args` are quoted already.
+    pub fn script(name: &str, script: &str, args: &str, as_root: bool, limit: Duration) -> Self {
+        let text = format!("exec sh -c {} sshops {args}", quote::word(&compact(script)));
+        Self {
+            label: Some(format!("sshops {name}")),
+            sudo: if as_root { Sudo::Always } else { Sudo::Never },
+            timeout: Some(limit),
+            ..Self::new(Program::Posix(text))
+        }
+    }
+
+    pub fn with_input(self, input: Input) -> Self {
+        Self { input, ..self }
+    }
+
+    /// The first option in use that only a POSIX shell can provide.
+    pub fn wrapper_option(&self) -> Option<&'static str> {
+        let options = [
+            (self.cwd.is_some(), "cwd"),
+            (!self.env.is_empty(), "env"),
+            (self.sudo == Sudo::Always, "sudo"),
+            (self.login, "login"),
+            (matches!(self.program, Program::Posix(_)), "this operation"),
+        ];
+        options.into_iter().find_map(|(used, name)| used.then_some(name))
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        let text = self.program.text();
+        let texts = || {
+            self.env
+                .iter()
+                .flat_map(|(name, value)| [&**name, value])
+                .chain(self.cwd.as_deref())
+                .chain([text])
+        };
+        if text.trim().is_empty() {
+            bail!(InvalidInput, "the command is empty");
+        }
+        if texts().map(str::len).sum::<usize>() > MAX_COMMAND {
+            bail!(
+                InvalidInput,
+                "the command and its environment exceed 120 KiB. Pass the bulk on stdin, or write it to a file"
+            );
+        }
+        if texts().any(|text| text.contains('\0')) {
+            bail!(
+                InvalidInput,
+                "a command, directory or variable cannot hold a NUL byte. Pass such data on stdin"
+            );
+        }
+        if self.timeout.is_some_and(|limit| limit.is_zero()) {
+            bail!(InvalidInput, "the timeout must be more than 0");
+        }
+        for (name, _) in &self.env {
+            let starts_well = name.starts_with(|c: char| !c.is_ascii_digit());
+            if !starts_well || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+                bail!(InvalidInput, "{name:?} is not a variable name. Use letters, digits and _");
+            }
+        }
+        match self.wrapper_option() {
+            Some(option) if self.raw => bail!(
+                InvalidInput,
+                "raw sends the command byte for byte, so {option} cannot go with it"
+            ),
+            _ => Ok(()),
+        }
+    }
+}

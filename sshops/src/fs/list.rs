@@ -1,0 +1,181 @@
+//! Directory listings.
+
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use futures::stream::{self, StreamExt};
+use globset::{GlobBuilder, GlobMatcher};
+use serde::Serialize;
+
+use super::admit::Reach;
+use super::{FileType, Fs};
+use crate::error::{ErrorKind, Result, bail, err};
+use crate::policy::Action;
+use crate::remote_path;
+use crate::sftp::{Found, Sftp, is_lossy};
+use crate::util::awaitable;
+
+const DEFAULT_LIMIT: usize = 100_000;
+const LINKS_AT_ONCE: usize = 256;
+
+/// One name in a [`Listing`].
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Entry {
+    /// The name below the listed path.
+    pub name: String,
+    /// What it is. A symlink is not followed.
+    #[serde(rename = "type")]
+    pub file_type: FileType,
+    /// In bytes. For a directory, the size of its own entry.
+    pub size: u64,
+    /// The permission bits, with setuid, setgid and sticky.
+    #[serde(serialize_with = "super::octal")]
+    #[cfg_attr(feature = "frontend", schemars(with = "String"))]
+    pub mode: u32,
+    /// The owner's name, or the id if it has none.
+    pub owner: String,
+    /// The group's name, or the id if it has none.
+    pub group: String,
+    /// The last change of content, in seconds since the epoch.
+    pub mtime: u64,
+    /// Where a symlink points.
+    pub target: Option<String>,
+    /// The real name is not UTF-8, so `name` only resembles it and cannot be used as a path.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lossy_name: bool,
+}
+
+/// What [`Fs::list`] found.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Listing {
+    /// The absolute path of the directory.
+    pub path: String,
+    /// Sorted by name.
+    pub entries: Vec<Entry>,
+    /// There are more entries than these first ones.
+    pub truncated: bool,
+    /// Directories below the path that could not be entered.
+    pub unreadable: Vec<String>,
+}
+
+/// A glob that, without a `/`, is about the last part of a name.
+pub(super) struct NameGlob {
+    matcher: GlobMatcher,
+    whole_name: bool,
+}
+
+impl NameGlob {
+    pub fn new(glob: &str) -> Result<Self> {
+        let built = GlobBuilder::new(glob)
+            .literal_separator(true)
+            .build()
+            .map_err(|error| err!(InvalidInput, "{error}"))?;
+        Ok(Self { matcher: built.compile_matcher(), whole_name: glob.contains('/') })
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.matcher.is_match(if self.whole_name { name } else { remote_path::split(name).1 })
+    }
+}
+
+/// See [`Fs::list`].
+#[derive(Debug)]
+#[must_use = "does nothing until awaited"]
+pub struct List {
+    fs: Fs,
+    path: String,
+    recursive: bool,
+    pattern: Option<String>,
+    limit: usize,
+}
+
+awaitable!(List => Listing);
+
+impl List {
+    pub(super) fn new(fs: Fs, path: String) -> Self {
+        Self { fs, path, recursive: false, pattern: None, limit: DEFAULT_LIMIT }
+    }
+
+    /// Also lists what is below each directory. No symlink is followed.
+    pub fn recursive(self) -> Self {
+        Self { recursive: true, ..self }
+    }
+
+    /// Keeps only names that match this glob. Without a `/` it is about the last part of a name.
+    /// It never keeps a directory from being entered.
+    pub fn pattern(self, glob: impl Into<String>) -> Self {
+        Self { pattern: Some(glob.into()), ..self }
+    }
+
+    /// Keeps only the first so many entries, which bounds the memory used. The default is 100,000.
+    pub fn limit(self, entries: usize) -> Self {
+        Self { limit: entries, ..self }
+    }
+
+    async fn run(self) -> Result<Listing> {
+        let glob = self.pattern.as_deref().map(NameGlob::new).transpose()?;
+        let work = self.fs.reading(&self.path, |sftp, path| self.list(sftp, path, glob.as_ref()));
+        self.fs
+            .guarded(Action::List, &self.path, Reach { follows: true, tree: self.recursive }, work)
+            .await
+    }
+
+    async fn list(
+        &self,
+        sftp: Arc<Sftp>,
+        path: String,
+        glob: Option<&NameGlob>,
+    ) -> Result<Listing> {
+        let (mut first, mut truncated) = (BinaryHeap::<Found>::new(), false);
+        let walk = sftp.walk(&path, |found| {
+            // All below such a directory would sort past the cut as well.
+            let past_the_cut = truncated && first.peek().is_none_or(|last| found.name > last.name);
+            if !past_the_cut && glob.is_none_or(|glob| glob.matches(&found.name)) {
+                first.push(found);
+                truncated |= first.len() > self.limit && first.pop().is_some();
+            }
+            Ok(self.recursive && !past_the_cut)
+        });
+        let unreadable = match walk.await {
+            Err(error) if error.kind() == ErrorKind::NotFound && sftp.stat(&path).await.is_ok() => {
+                bail!(InvalidInput, "{path:?} is not a directory. Read it, or stat it")
+            }
+            walked => walked?,
+        };
+        let found = first.into_sorted_vec();
+        let (sftp, root) = (&sftp, &path);
+        let targets = stream::iter(0..found.len()).map(|index| {
+            let Found { name, attrs } = &found[index];
+            let link = (attrs.kind == FileType::Symlink && !is_lossy(name))
+                .then(|| remote_path::join(root, name));
+            async move { sftp.read_link(&link?).await.ok() }
+        });
+        let owners: Vec<_> = found.iter().filter_map(|found| found.attrs.owner).collect();
+        let (targets, ()) = tokio::join!(
+            targets.buffered(LINKS_AT_ONCE).collect::<Vec<_>>(),
+            sftp.learn_names(owners.into_iter())
+        );
+        let entries = found.into_iter().zip(targets).map(|(Found { name, attrs }, target)| {
+            let ((uid, gid), (owner, group)) = (attrs.owner.unzip(), sftp.names(attrs.owner));
+            let or_id = |name: Option<String>, id: Option<u32>| {
+                name.or(id.map(|id| id.to_string())).unwrap_or_default()
+            };
+            Entry {
+                lossy_name: is_lossy(&name),
+                name,
+                file_type: attrs.kind,
+                size: attrs.size,
+                mode: attrs.mode,
+                owner: or_id(owner, uid),
+                group: or_id(group, gid),
+                mtime: attrs.mtime.into(),
+                target,
+            }
+        });
+        Ok(Listing { entries: entries.collect(), path, truncated, unreadable })
+    }
+}

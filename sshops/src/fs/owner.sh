@@ -1,0 +1,6 @@
+# shellcheck shell=sh
+# Usage: owner.sh USER GROUP. Prints the id of each on a line; an empty line for a name not found.
+printf '%s\n' "$([ -z "$1" ] || id -u -- "$1")"
+[ -z "$2" ] || { getent group "$2" || cat /etc/group; } | while IFS=: read -r name _ id _; do
+    [ "$name" != "$2" ] || echo "$id"
+done

@@ -1,0 +1,261 @@
+//! Reading a file, whole or by bytes or lines.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::admit::Reach;
+use super::{Fs, MAX_IN_MEMORY, require_file};
+use crate::error::{ErrorKind, Result, bail};
+use crate::policy::Action;
+use crate::sftp::{Handle, OpenMode, Sftp};
+use crate::util::{awaitable, sha256_hex};
+
+/// Scans for line ends start small, so that a few lines cost a few bytes.
+const FIRST_BLOCK: u64 = 16 << 10;
+const LARGEST_BLOCK: u64 = 4 << 20;
+
+/// What [`Fs::read`] returned.
+#[derive(Clone, Debug)]
+pub struct Content {
+    pub(super) bytes: Vec<u8>,
+    pub(super) offset: u64,
+    pub(super) size: u64,
+    pub(super) more: bool,
+    pub(super) truncated: bool,
+}
+
+impl Content {
+    /// The bytes that were read.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The same, owned.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    /// The bytes as text, with U+FFFD for whatever is not UTF-8.
+    pub fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.bytes)
+    }
+
+    /// Where in the file the bytes start.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// The size of the whole file.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Whether [`Read::limit`] cut short what was asked for.
+    pub fn truncated(&self) -> bool {
+        self.truncated
+    }
+
+    /// Where to go on, unless the file ends here.
+    pub fn next_offset(&self) -> Option<u64> {
+        self.more.then_some(self.offset + self.bytes.len() as u64)
+    }
+
+    /// The file's SHA-256, if all of it was read.
+    pub fn sha256(&self) -> Option<String> {
+        (self.offset == 0 && !self.more).then(|| sha256_hex(&self.bytes))
+    }
+}
+
+/// See [`Fs::read`].
+#[derive(Debug)]
+#[must_use = "does nothing until awaited"]
+pub struct Read {
+    fs: Fs,
+    path: String,
+    offset: u64,
+    length: Option<u64>,
+    start_line: Option<i64>,
+    lines: Option<u64>,
+    limit: Option<u64>,
+}
+
+awaitable!(Read => Content);
+
+impl Read {
+    pub(super) fn new(fs: Fs, path: String) -> Self {
+        Self { fs, path, offset: 0, length: None, start_line: None, lines: None, limit: None }
+    }
+
+    /// Starts at this byte.
+    pub fn offset(self, offset: u64) -> Self {
+        Self { offset, ..self }
+    }
+
+    /// Reads this many bytes.
+    pub fn length(self, bytes: u64) -> Self {
+        Self { length: Some(bytes), ..self }
+    }
+
+    /// Starts at this line, counted from 1. `-10` starts ten lines before the end.
+    pub fn start_line(self, line: i64) -> Self {
+        Self { start_line: Some(line), ..self }
+    }
+
+    /// Reads this many lines.
+    pub fn lines(self, lines: u64) -> Self {
+        Self { lines: Some(lines), ..self }
+    }
+
+    /// Cuts the result at this many bytes. Without a limit, more than [`MAX_IN_MEMORY`] is an error.
+    pub fn limit(self, bytes: u64) -> Self {
+        Self { limit: Some(bytes.min(MAX_IN_MEMORY)), ..self }
+    }
+
+    async fn run(self) -> Result<Content> {
+        self.fs.guarded(Action::Read, &self.path, Reach::FILE, self.read()).await
+    }
+
+    async fn read(&self) -> Result<Content> {
+        match self.start_line {
+            Some(0) => bail!(InvalidInput, "start_line counts from 1, or from -1 at the end"),
+            Some(_) if self.offset > 0 => {
+                bail!(InvalidInput, "give offset or start_line, not both")
+            }
+            _ if i64::try_from(self.offset).is_err() => {
+                bail!(InvalidInput, "the offset is larger than any file")
+            }
+            _ => {}
+        }
+        let whole = self.offset == 0
+            && self.length.is_none()
+            && self.start_line.is_none()
+            && self.lines.is_none();
+        let content =
+            match self.fs.reading(&self.path, |sftp, path| self.read_range(sftp, path)).await {
+                Err(error) if error.kind() == ErrorKind::Unsupported && whole => {
+                    self.fs.read_by_shell(&self.path, self.cap()).await?
+                }
+                content => content?,
+            };
+        if content.truncated && self.limit.is_none() {
+            return Err(too_large(&self.path));
+        }
+        Ok(content)
+    }
+
+    fn cap(&self) -> u64 {
+        self.limit.unwrap_or(MAX_IN_MEMORY)
+    }
+
+    async fn read_range(&self, sftp: Arc<Sftp>, path: String) -> Result<Content> {
+        let attrs = sftp.stat(&path).await?;
+        require_file(&path, attrs.kind)?;
+        let asked = self.length.unwrap_or(u64::MAX);
+        let by_lines = self.start_line.is_some() || self.lines.is_some();
+        if self.limit.is_none()
+            && !by_lines
+            && asked.min(attrs.size.saturating_sub(self.offset)) > MAX_IN_MEMORY
+        {
+            return Err(too_large(&path));
+        }
+        let file = Scan { handle: sftp.open(&path, OpenMode::Read).await?, size: attrs.size };
+        let offset = match self.start_line {
+            None => self.offset,
+            Some(line @ 1..) => {
+                file.after_lines(0, line.unsigned_abs() - 1, u64::MAX, None).await?.0
+            }
+            Some(line) => file.last_lines(line.unsigned_abs()).await?,
+        };
+        let wanted = asked.min(self.cap());
+        let (mut bytes, mut satisfied) = (Vec::new(), false);
+        match self.lines {
+            Some(lines) => {
+                satisfied = file.after_lines(offset, lines, wanted, Some(&mut bytes)).await?.1
+            }
+            None => bytes = file.handle.read(offset, wanted, file.size).await?,
+        }
+        let end = offset + bytes.len() as u64;
+        let at_eof = !satisfied && (bytes.len() as u64) < wanted;
+        // A file that claims no size can only be asked.
+        let more = !at_eof
+            && (end < file.size
+                || (file.size == 0 && !file.handle.read(end, 1, 0).await?.is_empty()));
+        let size = if at_eof && (offset == 0 || !bytes.is_empty()) {
+            end
+        } else if bytes.is_empty() {
+            file.size
+        } else {
+            file.size.max(end)
+        };
+        Ok(Content { bytes, offset, size, more, truncated: more && !satisfied && wanted < asked })
+    }
+}
+
+pub(super) fn too_large(path: &str) -> crate::Error {
+    crate::error::err!(
+        InvalidInput,
+        "{path:?} is too large to handle in one piece. Use a range, a transfer or a command"
+    )
+}
+
+struct Scan {
+    handle: Handle,
+    size: u64,
+}
+
+impl Scan {
+    /// Goes `lines` lines on from `offset`, but at most `limit` bytes. Gives the position reached,
+    /// and whether there were that many lines.
+    async fn after_lines(
+        &self,
+        offset: u64,
+        mut lines: u64,
+        limit: u64,
+        mut keep: Option<&mut Vec<u8>>,
+    ) -> Result<(u64, bool)> {
+        let (mut passed, mut block_size) = (0, FIRST_BLOCK);
+        while lines > 0 && passed < limit {
+            let wanted = block_size.min(limit - passed);
+            let mut block = self.handle.read(offset + passed, wanted, self.size).await?;
+            let at_eof = (block.len() as u64) < wanted;
+            let ends = memchr::memchr_iter(b'\n', &block)
+                .take(usize::try_from(lines).unwrap_or(usize::MAX));
+            let (count, after) = ends.fold((0, 0), |(count, _), at| (count + 1, at + 1));
+            lines -= count;
+            if lines == 0 {
+                block.truncate(after);
+            }
+            passed += block.len() as u64;
+            keep.iter_mut().for_each(|kept| kept.extend_from_slice(&block));
+            if at_eof {
+                break;
+            }
+            block_size = (block_size * 4).min(LARGEST_BLOCK);
+        }
+        Ok((offset + passed, lines == 0))
+    }
+
+    /// Where the last `lines` lines start.
+    async fn last_lines(&self, mut lines: u64) -> Result<u64> {
+        let size = if self.size == 0 {
+            self.after_lines(0, u64::MAX, MAX_IN_MEMORY, None).await?.0
+        } else {
+            self.size
+        };
+        // The last byte ends a line whether or not it is a line feed.
+        let (mut end, mut block_size) = (size.saturating_sub(1), FIRST_BLOCK);
+        while end > 0 {
+            let start = end.saturating_sub(block_size);
+            for at in
+                memchr::memrchr_iter(b'\n', &self.handle.read(start, end - start, self.size).await?)
+            {
+                lines -= 1;
+                if lines == 0 {
+                    return Ok(start + at as u64 + 1);
+                }
+            }
+            (end, block_size) = (start, (block_size * 4).min(LARGEST_BLOCK));
+        }
+        Ok(0)
+    }
+}

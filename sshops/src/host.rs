@@ -1,0 +1,109 @@
+//! The handle for one host.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::exec::Program;
+use crate::fs::Fs;
+use crate::health::CheckHealth;
+use crate::jobs::{Job, ListJobs};
+use crate::policy::{Action, Operation, Ticket};
+use crate::pool::Peer;
+use crate::tunnel::{Connect, Endpoint, OpenTunnel, Plan};
+use crate::{Client, Command, quote};
+
+/// One host, as the SSH config resolved it. Clones are cheap.
+///
+/// It is dialled on first use, and again whenever the connection has gone.
+#[derive(Clone)]
+pub struct Host {
+    pub(crate) client: Client,
+    pub(crate) peer: Arc<Peer>,
+}
+
+impl Host {
+    /// The name that it was asked for by.
+    pub fn name(&self) -> &str {
+        &self.peer.route.label
+    }
+
+    /// A command line for the user's own shell on the host, as `ssh host LINE` takes it.
+    pub fn shell(&self, line: impl Into<String>) -> Command {
+        Command::new(self.clone(), Program::Shell(line.into()))
+    }
+
+    /// A program, whose name and arguments arrive as they are, whatever characters they hold.
+    pub fn command(&self, program: impl AsRef<str>) -> Command {
+        Command::new(self.clone(), Program::Posix(quote::word(program.as_ref())))
+    }
+
+    /// The host's files.
+    pub fn fs(&self) -> Fs {
+        Fs::new(self.clone())
+    }
+
+    /// The job with this id, whoever started it. See [`Command::detach`].
+    pub fn job(&self, id: impl Into<String>) -> Job {
+        Job::new(self.clone(), id.into())
+    }
+
+    /// The login user's jobs, oldest first.
+    pub fn jobs(&self) -> ListJobs {
+        ListJobs::new(self.clone())
+    }
+
+    /// Load, memory, disks, failed units, ports and containers, in one read-only call.
+    pub fn health(&self) -> CheckHealth {
+        CheckHealth::new(self.clone())
+    }
+
+    /// Listens here on `local_port` and has the host connect to `to`, as `ssh -L` does. Port 0
+    /// picks a free one.
+    pub fn tunnel(&self, local_port: u16, to: impl Into<Endpoint>) -> OpenTunnel {
+        OpenTunnel::new(self.clone(), local_port, Plan::Local(to.into()))
+    }
+
+    /// Runs a SOCKS5 proxy here whose connections start from the host, as `ssh -D` does.
+    pub fn socks_tunnel(&self, local_port: u16) -> OpenTunnel {
+        OpenTunnel::new(self.clone(), local_port, Plan::Socks)
+    }
+
+    /// Listens on the host's `remote_port` and connects from here to `to`, as `ssh -R` does.
+    pub fn remote_tunnel(&self, remote_port: u16, to: impl Into<Endpoint>) -> OpenTunnel {
+        OpenTunnel::new(self.clone(), remote_port, Plan::Remote(to.into()))
+    }
+
+    /// One byte stream from the host to `to`, with no local port.
+    pub fn connect(&self, to: impl Into<Endpoint>) -> Connect {
+        Connect::new(self.clone(), to.into())
+    }
+
+    pub(crate) fn operation(&self, action: Action) -> Operation {
+        Operation::new(self.name(), self.peer.route.host.as_configured, action)
+    }
+
+    pub(crate) fn begin(&self, operation: Operation) -> Result<Ticket> {
+        self.client.gate.begin(operation)
+    }
+
+    /// Runs `work` if the policy allows `operation`.
+    pub(crate) async fn guarded<T>(
+        &self,
+        operation: Operation,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let mut ticket = self.begin(operation)?;
+        let result = match ticket.admit().await {
+            Ok(()) => work.await,
+            Err(refusal) => Err(refusal),
+        };
+        ticket.end(result)
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Host").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,245 @@
+//! Which hosts there are, whether they can be reached, and whether their keys are trusted.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures::stream::{self, StreamExt};
+use serde::Serialize;
+use tokio::time::Instant;
+
+use crate::error::{Error, Result, bail};
+use crate::fan_out::DEFAULT_CONCURRENCY;
+use crate::known_hosts::{self, KnownHosts, ServerKey};
+use crate::policy::{Action, Decision, Operation};
+use crate::pool::Purpose;
+pub use crate::transport::Step;
+use crate::util::{awaitable, lock};
+use crate::{Client, Host, pattern, transport};
+
+const PING_LIMIT: Duration = Duration::from_secs(5);
+
+/// An alias from the SSH config, and where it leads.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct HostInfo {
+    /// The name to use for it.
+    pub alias: String,
+    /// The name or address that is dialled.
+    pub hostname: String,
+    /// The login user.
+    pub user: String,
+    /// The SSH port.
+    pub port: u16,
+    /// The jump hosts, as a comma list.
+    pub proxy_jump: Option<String>,
+    /// After a check: `ok`, or the name of an error kind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<&'static str>,
+    /// After a check that succeeded: one round trip, in milliseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency_ms: Option<f64>,
+    /// After a check that failed: why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// See [`Client::hosts`]. Hosts that the policy denies altogether are left out.
+#[derive(Debug)]
+#[must_use = "does nothing until awaited"]
+pub struct ListHosts {
+    client: Client,
+    pattern: Option<String>,
+    check: bool,
+}
+
+awaitable!(ListHosts => Vec<HostInfo>);
+
+pub(crate) fn is_visible(client: &Client, alias: &str) -> bool {
+    let allowed = |action| {
+        !matches!(client.gate.decide(&Operation::new(alias, true, action)), Decision::Deny(_))
+    };
+    allowed(Action::Hosts) || allowed(Action::Exec)
+}
+
+impl ListHosts {
+    pub(crate) fn new(client: Client) -> Self {
+        Self { client, pattern: None, check: false }
+    }
+
+    /// Keeps the aliases that match this comma list of patterns, such as `web*,!web9`.
+    pub fn pattern(self, patterns: impl Into<String>) -> Self {
+        Self { pattern: Some(patterns.into()), ..self }
+    }
+
+    /// Also logs in to each, 32 at a time, and fills in [`HostInfo::status`].
+    pub fn check(self) -> Self {
+        Self { check: true, ..self }
+    }
+
+    async fn run(self) -> Result<Vec<HostInfo>> {
+        let client = &self.client;
+        let mut config = client.config().snapshot()?;
+        let (mut infos, mut hosts) = (Vec::new(), Vec::new());
+        for alias in config.aliases()? {
+            if self
+                .pattern
+                .as_ref()
+                .is_some_and(|patterns| !pattern::host_list_matches(patterns, &alias))
+                || !is_visible(client, &alias)
+            {
+                continue;
+            }
+            let Some(found) = config.summary(&alias).await? else { continue };
+            if self.check {
+                hosts.push(client.host_in(&mut config, &alias).await);
+            }
+            let (hostname, user, port, proxy_jump) =
+                (found.hostname, found.user, found.port, found.proxy_jump);
+            infos.push(HostInfo {
+                alias,
+                hostname,
+                user,
+                port,
+                proxy_jump,
+                status: None,
+                latency_ms: None,
+                error: None,
+            });
+        }
+        let pings =
+            stream::iter(hosts.into_iter().enumerate()).map(|(index, host)| ping(index, host));
+        let mut pings = pings.buffer_unordered(DEFAULT_CONCURRENCY);
+        while let Some((index, result)) = pings.next().await {
+            let info = &mut infos[index];
+            match result {
+                Ok(ms) => (info.status, info.latency_ms) = (Some("ok"), Some(ms)),
+                Err(error) => {
+                    (info.status, info.error) =
+                        (Some(error.kind().as_str()), Some(error.to_string()))
+                }
+            }
+        }
+        Ok(infos)
+    }
+}
+
+async fn ping(index: usize, host: Result<Host>) -> (usize, Result<f64>) {
+    let result = async {
+        let host = host?;
+        let was_connected = !host.peer.members().is_empty();
+        let ping = async {
+            let (lease, started) = (host.peer.connection().await?, Instant::now());
+            if !lease.connection.prove_alive(PING_LIMIT).await {
+                return Err(lease.connection.lost());
+            }
+            if !was_connected && index >= DEFAULT_CONCURRENCY {
+                lease.retire();
+            }
+            Ok(milliseconds(started))
+        };
+        host.guarded(host.operation(Action::Check), ping).await
+    };
+    (index, result.await)
+}
+
+fn milliseconds(since: Instant) -> f64 {
+    since.elapsed().as_micros() as f64 / 1000.0
+}
+
+/// What [`Host::check`] found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Check {
+    /// The steps that succeeded, jump hosts first.
+    pub steps: Vec<Step>,
+    /// Why the next one failed.
+    pub error: Option<Error>,
+}
+
+/// The key that a host showed. See [`Host::host_key`].
+#[derive(Clone, Debug)]
+pub struct HostKey {
+    key: ServerKey,
+    known: bool,
+}
+
+impl HostKey {
+    /// Such as `ssh-ed25519`.
+    pub fn key_type(&self) -> String {
+        self.key.key_type()
+    }
+
+    /// `SHA256:…`, as `ssh-keygen -l` prints it.
+    pub fn fingerprint(&self) -> String {
+        self.key.fingerprint()
+    }
+
+    /// Whether it is trusted already.
+    pub fn is_known(&self) -> bool {
+        self.known
+    }
+}
+
+impl Host {
+    /// The resolved settings, as the `key value` pairs that `ssh -G` prints.
+    pub fn settings(&self) -> Vec<(String, String)> {
+        self.peer.route.host.lines()
+    }
+
+    /// Connects, opens a session, and reports each step. If the host is connected already, the
+    /// steps are those that made the connection.
+    pub async fn check(&self) -> Check {
+        let session = async {
+            let (_lease, started) = (self.peer.connection().await?, Instant::now());
+            self.peer.session(Purpose::Work, self.peer.pool.timeouts.operation).await?;
+            Ok(Step {
+                host: self.name().to_owned(),
+                name: "session",
+                detail: "granted".to_owned(),
+                ms: milliseconds(started),
+            })
+        };
+        // Held from now on, so that a jump host's steps outlast its failure.
+        let routes = std::iter::successors(Some(&self.peer.route), |route| route.via.as_ref());
+        let chain: Vec<_> = routes.map(|route| self.peer.pool.peer(route)).collect();
+        let result = self.guarded(self.operation(Action::Check), session).await;
+        let steps = chain.iter().rev().flat_map(|peer| lock(&peer.last_steps).clone());
+        Check { steps: steps.chain(result.clone()).collect(), error: result.err() }
+    }
+
+    /// Fetches the host's key without logging in. A changed or revoked key is an error.
+    pub async fn host_key(&self) -> Result<HostKey> {
+        let fetch = async {
+            let known = KnownHosts::load(&self.peer.route.host)?;
+            let key = self.peer.host_key(&known).await?;
+            Ok(HostKey { known: transport::is_known(&self.peer.route, &known, &key)?, key })
+        };
+        self.guarded(self.operation(Action::Check), fetch).await
+    }
+
+    /// Records `key` in the user's known_hosts, and names the file. Compare its fingerprint with
+    /// one from a trustworthy source first.
+    pub async fn trust(&self, key: &HostKey) -> Result<PathBuf> {
+        let route = &self.peer.route;
+        let record = async {
+            if transport::is_known(route, &KnownHosts::load(&route.host)?, &key.key)? {
+                bail!(Conflict, "this key is trusted already");
+            }
+            known_hosts::record(&route.host, &key.key)
+        };
+        self.guarded(
+            Operation { detail: Some(key.key.to_string()), ..self.operation(Action::Trust) },
+            record,
+        )
+        .await
+    }
+
+    /// Removes the host's keys from the user's known_hosts, and counts them. Authorities,
+    /// revocations and wildcard entries stay.
+    pub async fn forget(&self) -> Result<usize> {
+        let operation =
+            Operation { detail: Some("forget".to_owned()), ..self.operation(Action::Trust) };
+        self.guarded(operation, async { known_hosts::forget(&self.peer.route.host) }).await
+    }
+}

@@ -1,0 +1,115 @@
+//! Reads what `jobs.sh` prints about a job.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use crate::error::{Result, bail, err};
+use crate::exec::Sudo;
+
+const VERSION: u64 = 1;
+
+/// Where a job stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum JobState {
+    /// It is running.
+    Running,
+    /// It ended by itself, with an exit code.
+    Exited,
+    /// sshops stopped it.
+    Stopped,
+    /// It is gone without a trace of how: a reboot, or a kill from outside.
+    Lost,
+}
+
+/// A job, without its output.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct JobInfo {
+    /// Names the job on its host.
+    pub id: String,
+    /// Its command. In a list, the first 2,000 bytes.
+    pub command: String,
+    /// Where it stands.
+    pub state: JobState,
+    /// Its exit code, if it exited.
+    pub exit_code: Option<u32>,
+    /// When it started, in seconds since the epoch by the host's clock.
+    pub started: u64,
+    /// The whole seconds that it ran or has run. Unknown for a lost job.
+    pub duration: Option<u64>,
+    #[serde(skip)]
+    pub(crate) sudo: Sudo,
+}
+
+pub(super) fn sudo_word(sudo: Sudo) -> &'static str {
+    match sudo {
+        Sudo::Always => "always",
+        Sudo::Auto => "auto",
+        Sudo::Never => "never",
+    }
+}
+
+/// `key value…` lines. Keys that we do not know are passed over.
+pub(super) struct Fields<'a>(HashMap<&'a str, Vec<&'a str>>);
+
+impl<'a> Fields<'a> {
+    pub fn parse(text: &'a str) -> Self {
+        let field = |line: &'a str| {
+            line.split_once(' ').map(|(key, values)| (key, values.split(' ').collect()))
+        };
+        Self(text.lines().filter_map(field).collect())
+    }
+
+    fn word(&self, key: &str, index: usize) -> Option<&'a str> {
+        self.0.get(key)?.get(index).copied()
+    }
+
+    pub fn number(&self, key: &str, index: usize) -> Option<u64> {
+        self.word(key, index)?.parse().ok()
+    }
+
+    pub fn info(&self, command: &[u8]) -> Result<JobInfo> {
+        let id = self.word("id", 0).unwrap_or_default();
+        let damaged = || {
+            err!(
+                Io,
+                "the record of job {id:?} is damaged. Remove it from ~/.local/state/sshops/jobs"
+            )
+        };
+        match self.number("version", 0).ok_or_else(damaged)? {
+            VERSION => {}
+            version => bail!(
+                Unsupported,
+                "job {id:?} has a record of version {version}, from a newer sshops. Upgrade to read it"
+            ),
+        }
+        let started = self.number("started", 0).ok_or_else(damaged)?;
+        let (state, end) = match self.word("state", 0) {
+            Some("running") => (JobState::Running, self.number("now", 0)),
+            Some("exited") => (JobState::Exited, self.number("exit", 1)),
+            Some("stopped") => (JobState::Stopped, self.number("stopped", 0)),
+            _ => (JobState::Lost, None),
+        };
+        let exit_code = self
+            .number("exit", 0)
+            .and_then(|code| code.try_into().ok())
+            .filter(|_| state == JobState::Exited);
+        let sudo = [Sudo::Always, Sudo::Auto]
+            .into_iter()
+            .find(|&sudo| self.word("sudo", 0) == Some(sudo_word(sudo)));
+        Ok(JobInfo {
+            id: id.to_owned(),
+            command: String::from_utf8_lossy(command).into_owned(),
+            state,
+            exit_code,
+            started,
+            duration: end.map(|end| end.saturating_sub(started)),
+            sudo: sudo.unwrap_or(Sudo::Never),
+        })
+    }
+}

@@ -1,0 +1,176 @@
+//! The typed description of an operation.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::{printable, printable_lines};
+
+/// The call that was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Action {
+    /// Showing a host in a list, or its settings. Observers are not told.
+    Hosts,
+    /// A trial connection, or a look at the host's key.
+    Check,
+    /// Recording or removing a host key.
+    Trust,
+    /// [`Host::health`](crate::Host::health).
+    Health,
+    /// Running a command, alone or on many hosts.
+    Exec,
+    /// Starting a job.
+    JobStart,
+    /// Listing jobs, or reading one's state and log.
+    JobRead,
+    /// Stopping a job.
+    JobStop,
+    /// Reading a file.
+    Read,
+    /// Reading a file's metadata.
+    Stat,
+    /// Listing a directory.
+    List,
+    /// Searching files.
+    Search,
+    /// Writing a file.
+    Write,
+    /// Editing a file.
+    Edit,
+    /// Making a directory.
+    MakeDirectory,
+    /// Moving or renaming.
+    Move,
+    /// Removing.
+    Remove,
+    /// Copying to the host.
+    Upload,
+    /// Copying from the host.
+    Download,
+    /// A local or SOCKS tunnel, or a stream.
+    Tunnel,
+    /// A tunnel from the host to this machine.
+    RemoteTunnel,
+}
+
+/// The kind of access that a call needs. These are the `operations` of a policy file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Access {
+    /// Looks at the host.
+    Read,
+    /// Changes files.
+    Write,
+    /// Runs or stops a command of the caller's.
+    Exec,
+    /// Carries network traffic.
+    Tunnel,
+}
+
+impl Action {
+    fn access(self) -> Access {
+        use Action::*;
+        match self {
+            Hosts | Check | Health | JobRead | Read | Stat | List | Search | Download => {
+                Access::Read
+            }
+            Trust | Write | Edit | MakeDirectory | Move | Remove | Upload => Access::Write,
+            Exec | JobStart | JobStop => Access::Exec,
+            Tunnel | RemoteTunnel => Access::Tunnel,
+        }
+    }
+}
+
+/// The absolute forms of a remote path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ResolvedPath {
+    /// With `~`, `.` and `..` worked out as text.
+    pub normalised: String,
+    /// With symlinks followed as the operation will follow them.
+    pub real: String,
+    /// The login user's home.
+    pub home: String,
+}
+
+/// What is about to be done. It holds no file content, stdin, variable value or secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Operation {
+    /// The same for everything that belongs to one call on one host, and unique in this process.
+    pub id: u64,
+    /// The host as the caller named it.
+    pub host: String,
+    /// Whether `host` is a plain alias from the SSH config. If not, it can lead anywhere, and a
+    /// policy that goes by names should deny it.
+    pub is_alias: bool,
+    /// The call.
+    pub action: Action,
+    /// The access that is asked for now.
+    pub access: Access,
+    /// It runs as root, or its command holds the word `sudo`.
+    pub sudo: bool,
+    /// The command, or a write's `validate` command.
+    pub command: Option<String>,
+    /// The remote path, as given.
+    pub path: Option<String>,
+    /// Its absolute forms, if [`Policy::needs_paths`](super::Policy::needs_paths) asked for them.
+    pub resolved: Option<ResolvedPath>,
+    /// The local file of a transfer, absolute and with symlinks followed.
+    pub local_path: Option<PathBuf>,
+    /// Anything else that a person should know, such as a tunnel's ports or a move's target.
+    pub detail: Option<String>,
+}
+
+impl Operation {
+    pub(crate) fn new(host: &str, is_alias: bool, action: Action) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self {
+            id: NEXT.fetch_add(1, Relaxed),
+            host: host.to_owned(),
+            is_alias,
+            action,
+            access: action.access(),
+            sudo: false,
+            command: None,
+            path: None,
+            resolved: None,
+            local_path: None,
+            detail: None,
+        }
+    }
+
+    /// What is done, without the host.
+    pub(super) fn deed(&self) -> String {
+        let mut deed = format!("{:?}{}", self.action, if self.sudo { " with sudo" } else { "" });
+        if let Some(path) = &self.path {
+            deed += &format!(" {}", printable(path));
+        }
+        if let Some(resolved) =
+            self.resolved.as_ref().filter(|resolved| Some(&resolved.real) != self.path.as_ref())
+        {
+            deed += &format!(" (really {})", printable(&resolved.real));
+        }
+        if let Some(local) = &self.local_path {
+            deed += &format!(", local file {}", printable(&local.to_string_lossy()));
+        }
+        if let Some(detail) = &self.detail {
+            deed += &format!(" ({})", printable(detail));
+        }
+        if let Some(command) = &self.command {
+            deed += &format!(": {}", printable_lines(command));
+        }
+        deed
+    }
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.host, self.deed())
+    }
+}

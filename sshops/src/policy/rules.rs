@@ -1,0 +1,296 @@
+//! The policy that an owner writes: a rule file, a list of hosts, read-only mode.
+
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobMatcher};
+use regex::Regex;
+use serde::Deserialize;
+
+use super::{Access, Action, Decision, LocalFiles, Operation, Policy, ResolvedPath};
+use crate::error::{Result, bail, err};
+use crate::pattern;
+
+const VERSION: u32 = 1;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(rename = "version")]
+    _version: Version,
+    #[serde(default)]
+    rule: Vec<Rule>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "u32")]
+struct Version;
+
+impl TryFrom<u32> for Version {
+    type Error = String;
+
+    fn try_from(version: u32) -> Result<Self, String> {
+        (version == VERSION)
+            .then_some(Self)
+            .ok_or(format!("this sshops reads version {VERSION} only"))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rule {
+    hosts: Option<Hosts>,
+    operations: Option<List<Access>>,
+    sudo: Option<bool>,
+    command: Option<CommandPattern>,
+    paths: Option<List<PathPattern>>,
+    action: Verdict,
+    reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Allow,
+    Confirm,
+    Deny,
+}
+
+/// An empty list would make a rule that looks strict and never matches.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Vec<T>")]
+struct List<T>(Vec<T>);
+
+impl<T> TryFrom<Vec<T>> for List<T> {
+    type Error = &'static str;
+
+    fn try_from(items: Vec<T>) -> Result<Self, Self::Error> {
+        if items.is_empty() {
+            Err("an empty list matches nothing; leave the key out to match everything")
+        } else {
+            Ok(Self(items))
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+struct Hosts(String);
+
+impl TryFrom<Vec<String>> for Hosts {
+    type Error = &'static str;
+
+    fn try_from(patterns: Vec<String>) -> Result<Self, Self::Error> {
+        match patterns.iter().all(|pattern| pattern.starts_with('!')) {
+            true => Err("these patterns match no host; add \"*\" to mean all others"),
+            false => Ok(Self(patterns.join(","))),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct CommandPattern(Regex);
+
+impl TryFrom<String> for CommandPattern {
+    type Error = String;
+
+    fn try_from(pattern: String) -> Result<Self, String> {
+        if pattern.contains('\u{8}') {
+            return Err(
+                "between double quotes \\b is a backspace; put the pattern in single quotes"
+                    .to_owned(),
+            );
+        }
+        Regex::new(&pattern).map(Self).map_err(|error| error.to_string())
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct PathPattern {
+    below_home: bool,
+    /// `dir/**` also covers `dir`.
+    globs: Vec<GlobMatcher>,
+}
+
+impl TryFrom<String> for PathPattern {
+    type Error = String;
+
+    fn try_from(pattern: String) -> Result<Self, String> {
+        let below_home = pattern == "~" || pattern.starts_with("~/");
+        let glob = match &pattern[usize::from(below_home)..] {
+            glob if glob.ends_with('/') => format!("{glob}**"),
+            glob if below_home || glob.starts_with('/') || glob.starts_with("**") => {
+                glob.to_owned()
+            }
+            glob if !glob.contains('/') => format!("**/{glob}"),
+            _ => return Err("a path pattern starts with /, ~/ or **/".to_owned()),
+        };
+        let globs = [Some(&*glob), glob.strip_suffix("/**")].into_iter().flatten();
+        let globs = globs.map(|glob| {
+            GlobBuilder::new(glob)
+                .literal_separator(true)
+                .build()
+                .map(|glob| glob.compile_matcher())
+        });
+        Ok(Self {
+            below_home,
+            globs: globs.collect::<Result<_, _>>().map_err(|error| error.to_string())?,
+        })
+    }
+}
+
+impl PathPattern {
+    fn matches(&self, path: &str, home: &str) -> bool {
+        let below_home = path
+            .strip_prefix(home.trim_end_matches('/'))
+            .filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        let path = if self.below_home { below_home } else { Some(path) };
+        path.is_some_and(|path| self.globs.iter().any(|glob| glob.is_match(path)))
+    }
+}
+
+impl Rule {
+    fn matches_but_for_paths(&self, operation: &Operation) -> bool {
+        let command = operation.command.as_deref();
+        self.hosts
+            .as_ref()
+            .is_none_or(|hosts| pattern::host_list_matches(&hosts.0, &operation.host))
+            && self.operations.as_ref().is_none_or(|listed| listed.0.contains(&operation.access))
+            && self.sudo.is_none_or(|sudo| sudo == operation.sudo)
+            && self
+                .command
+                .as_ref()
+                .is_none_or(|pattern| command.is_some_and(|command| pattern.0.is_match(command)))
+    }
+
+    fn matches_path(&self, path: Option<&ResolvedPath>) -> bool {
+        let Some(patterns) = &self.paths else { return true };
+        let Some(path) = path else { return false };
+        let listed =
+            |form: &str| patterns.0.iter().any(|pattern| pattern.matches(form, &path.home));
+        match self.action {
+            Verdict::Allow => listed(&path.normalised) && listed(&path.real),
+            Verdict::Confirm | Verdict::Deny => listed(&path.normalised) || listed(&path.real),
+        }
+    }
+}
+
+/// A [`Policy`] made of an owner's settings. The default allows everything.
+///
+/// ```
+/// use sshops::policy::Rules;
+///
+/// let rules = Rules::parse(r#"
+///     version = 1
+///
+///     [[rule]]
+///     operations = ["write"]
+///     paths = ["/etc/**"]
+///     action = "deny"
+/// "#)?.hosts("web*,db1");
+/// # Ok::<(), sshops::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Rules {
+    rules: Vec<Rule>,
+    hosts: Option<String>,
+    read_only: bool,
+    no_remote_tunnels: bool,
+    local_files: Option<LocalFiles>,
+}
+
+impl Rules {
+    /// Reads a policy file. Any mistake in it is an error that names the line.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let text = std::fs::read_to_string(path).map_err(|error| {
+            err!(Config, "cannot read the policy file {}: {error}", path.display())
+        })?;
+        Self::parse(&text).map_err(|error| error.context(path.display()))
+    }
+
+    /// As [`Rules::load`], from text.
+    pub fn parse(text: &str) -> Result<Self> {
+        match toml::from_str::<File>(text) {
+            Ok(file) => Ok(Self { rules: file.rule, ..Self::default() }),
+            Err(error) => bail!(Config, "{}", error.to_string().trim_end()),
+        }
+    }
+
+    /// Allows only aliases that match this comma list of patterns, such as `web*,!web9`.
+    pub fn hosts(self, patterns: impl Into<String>) -> Self {
+        Self { hosts: Some(patterns.into()), ..self }
+    }
+
+    /// Denies whatever changes a file here or there, runs a command or opens a tunnel.
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, ..self }
+    }
+
+    /// Denies tunnels that open this machine to a host.
+    pub fn no_remote_tunnels(self) -> Self {
+        Self { no_remote_tunnels: true, ..self }
+    }
+
+    /// Confines transfers to these local files.
+    pub fn local_files(self, files: LocalFiles) -> Self {
+        Self { local_files: Some(files), ..self }
+    }
+
+    fn refusal(&self, operation: &Operation) -> Option<String> {
+        let names_hosts =
+            self.hosts.is_some() || self.rules.iter().any(|rule| rule.hosts.is_some());
+        let download = operation.action == Action::Download;
+        if names_hosts && !operation.is_alias {
+            Some(
+                "hosts are restricted, so only a plain alias from the SSH config is accepted"
+                    .to_owned(),
+            )
+        } else if let Some(hosts) =
+            self.hosts.as_ref().filter(|hosts| !pattern::host_list_matches(hosts, &operation.host))
+        {
+            Some(format!("the host is not among the allowed ones (--hosts {hosts})"))
+        } else if self.read_only && (operation.access != Access::Read || download) {
+            Some("only reading is allowed (--read-only)".to_owned())
+        } else if self.no_remote_tunnels && operation.action == Action::RemoteTunnel {
+            Some(
+                "a remote tunnel opens this machine to the host, and needs --allow-remote-tunnels"
+                    .to_owned(),
+            )
+        } else {
+            self.local_files.as_ref()?.refusal(operation.local_path.as_ref()?, download)
+        }
+    }
+}
+
+impl Policy for Rules {
+    fn decide(&self, operation: &Operation) -> Decision {
+        if let Some(refusal) = self.refusal(operation) {
+            return Decision::Deny(refusal);
+        }
+        let matches = |rule: &Rule| {
+            rule.matches_but_for_paths(operation) && rule.matches_path(operation.resolved.as_ref())
+        };
+        let Some((index, rule)) = self.rules.iter().enumerate().find(|(_, rule)| matches(rule))
+        else {
+            return Decision::Allow;
+        };
+        let reason = format!(
+            "policy rule {}: {}",
+            index + 1,
+            rule.reason.as_deref().unwrap_or("no reason given")
+        );
+        match rule.action {
+            Verdict::Allow => Decision::Allow,
+            Verdict::Confirm => Decision::Confirm(reason),
+            Verdict::Deny => Decision::Deny(reason),
+        }
+    }
+
+    fn needs_paths(&self, operation: &Operation) -> bool {
+        let first = self.rules.iter().find(|rule| rule.matches_but_for_paths(operation));
+        self.refusal(operation).is_none() && first.is_some_and(|rule| rule.paths.is_some())
+    }
+}

@@ -1,0 +1,203 @@
+//! One connection in the pool: its use, its keepalives and its end.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::Peer;
+use super::sessions::Slots;
+use crate::known_hosts::{self, KnownHosts, Verdict};
+use crate::transport::Connection;
+use crate::util::lock;
+
+const DEFAULT_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
+/// Longer than keepalives leave a healthy link silent: they are off, or this machine has slept.
+const STALE: Duration = Duration::from_secs(20);
+const PROOF_LIMIT: Duration = Duration::from_secs(3);
+
+/// Something that stays open between operations, such as an SFTP session. It counts as busy
+/// while anyone else holds it.
+type Resident = Arc<dyn Any + Send + Sync>;
+
+pub(crate) struct Member {
+    pub connection: Arc<Connection>,
+    pub(super) peer: Arc<Peer>,
+    pub(super) slots: Mutex<Slots>,
+    usage: Mutex<Usage>,
+    known_hosts_stamp: Mutex<Vec<[i64; 4]>>,
+    retired: AtomicBool,
+    on_retire: tokio::sync::Notify,
+    /// A command has started in a shell here, so the next may be sent without waiting for one.
+    pub has_shell: AtomicBool,
+    /// The connection has outlived a session, which on some servers it never does.
+    pub outlives_sessions: AtomicBool,
+}
+
+struct Usage {
+    leases: usize,
+    residents: HashMap<String, Resident>,
+    last: Instant,
+}
+
+impl Member {
+    pub(super) fn start(peer: Arc<Peer>, connection: Connection) -> Arc<Self> {
+        let member = Arc::new(Self {
+            connection: Arc::new(connection),
+            slots: Mutex::default(),
+            usage: Mutex::new(Usage { leases: 0, residents: HashMap::new(), last: Instant::now() }),
+            known_hosts_stamp: Mutex::new(known_hosts::stamp(&peer.route.host)),
+            retired: AtomicBool::new(false),
+            on_retire: tokio::sync::Notify::new(),
+            has_shell: AtomicBool::new(false),
+            outlives_sessions: AtomicBool::new(false),
+            peer,
+        });
+        member.peer.pool.connections.spawn(member.clone().watch());
+        member
+    }
+
+    pub fn lease(self: &Arc<Self>) -> Lease {
+        lock(&self.usage).leases += 1;
+        Lease(self.clone())
+    }
+
+    /// Takes no new work, and closes when what it has is done.
+    pub fn retire(&self) {
+        self.retired.store(true, Relaxed);
+        self.on_retire.notify_one();
+    }
+
+    pub(super) fn is_usable(&self) -> bool {
+        let host = &self.peer.route.host;
+        let stamp = known_hosts::stamp(host);
+        if std::mem::replace(&mut *lock(&self.known_hosts_stamp), stamp.clone()) != stamp {
+            let verdict = KnownHosts::load(host).map(|known| known.verdict(&self.connection.key));
+            if matches!(verdict, Ok(Verdict::Trusted)) != self.connection.verified
+                || matches!(verdict, Ok(Verdict::Revoked(_)))
+            {
+                self.retire();
+            }
+        }
+        !self.retired.load(Relaxed) && !self.connection.is_closed()
+    }
+
+    /// Whether work can be sent without fear that the link died unnoticed.
+    pub async fn is_fresh(&self) -> bool {
+        let connection = &self.connection;
+        connection.silence() < STALE || connection.prove_alive(PROOF_LIMIT).await
+    }
+
+    /// Finds out, without making anyone wait, whether a link that timed out is dead.
+    pub fn doubt(&self) {
+        self.retire();
+        let mut chain = vec![self.connection.clone()];
+        for via in std::iter::successors(self.peer.route.via.as_ref(), |route| route.via.as_ref()) {
+            let jumps = self.peer.pool.peer_in(via, self.peer.lane).members();
+            chain.extend(jumps.iter().map(|jump| jump.connection.clone()));
+        }
+        for connection in chain {
+            tokio::spawn(async move { connection.prove_alive(PROOF_LIMIT).await });
+        }
+    }
+
+    pub fn resident<T: Any + Send + Sync>(&self, key: &str) -> Option<Arc<T>> {
+        let mut usage = lock(&self.usage);
+        usage.last = Instant::now();
+        usage.residents.get(key)?.clone().downcast().ok()
+    }
+
+    pub fn settle(&self, key: &str, resident: Resident) {
+        let _replaced = lock(&self.usage).residents.insert(key.to_owned(), resident);
+    }
+
+    /// Gives up one idle resident, and with it its session.
+    pub(super) fn evict(&self) -> bool {
+        let evicted = lock(&self.usage)
+            .residents
+            .extract_if(|_, resident| Arc::strong_count(resident) == 1)
+            .next();
+        evicted.is_some()
+    }
+
+    async fn watch(self: Arc<Self>) {
+        tokio::select! {
+            () = self.connection.closed() => {}
+            () = self.peer.pool.closed.cancelled() => {}
+            () = self.until_idle() => {}
+            () = self.keep_alive() => {}
+        }
+        self.retire();
+        self.connection.close().await;
+        // These hold the member, and the member holds the peer.
+        let held =
+            (std::mem::take(&mut lock(&self.usage).residents), lock(&self.slots).spare.take());
+        drop(held);
+        self.peer.members();
+        self.peer.changed.notify_waiters();
+    }
+
+    async fn until_idle(&self) {
+        let limit = self.peer.pool.timeouts.idle;
+        loop {
+            let tick = (limit / 4).clamp(Duration::from_millis(10), Duration::from_secs(1));
+            let _ = tokio::time::timeout(tick, self.on_retire.notified()).await;
+            let mut usage = lock(&self.usage);
+            if usage.leases > 0
+                || usage.residents.values().any(|resident| Arc::strong_count(resident) > 1)
+            {
+                usage.last = Instant::now();
+            } else if usage.last.elapsed() >= limit
+                || self.retired.load(Relaxed)
+                || self.peer.lane != 0
+                || self.peer.pool.abandoned.load(Relaxed)
+            {
+                return self.retire();
+            }
+        }
+    }
+
+    async fn keep_alive(&self) {
+        let host = &self.peer.route.host;
+        // Some routers never answer a keepalive.
+        let default = if self.connection.posix { DEFAULT_ALIVE_INTERVAL } else { Duration::ZERO };
+        let interval = host.alive_interval.unwrap_or(default);
+        if interval.is_zero() {
+            return std::future::pending().await;
+        }
+        let patience = interval.saturating_mul(host.alive_count.max(1));
+        loop {
+            match interval.checked_sub(self.connection.silence()) {
+                Some(wait) => sleep(wait).await,
+                None if self.connection.prove_alive(patience).await => {}
+                None => return,
+            }
+        }
+    }
+}
+
+/// Keeps a connection from being closed as idle.
+pub(crate) struct Lease(Arc<Member>);
+
+impl Deref for Lease {
+    type Target = Arc<Member>;
+
+    fn deref(&self) -> &Arc<Member> {
+        &self.0
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut usage = lock(&self.0.usage);
+        usage.leases -= 1;
+        usage.last = Instant::now();
+        if self.0.retired.load(Relaxed) {
+            self.0.on_retire.notify_one();
+        }
+    }
+}

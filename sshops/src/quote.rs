@@ -1,0 +1,74 @@
+//! Quoting text into shell commands.
+
+use std::fmt::Write;
+
+/// Quotes one word for POSIX shells, fish and csh alike.
+///
+/// Backslashes and `!` stand outside the quotes, where all three read them the same way. Only a
+/// line break has no form that csh shares, so text for an unknown shell must be one line.
+pub(crate) fn word(text: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:,+@".contains(c);
+    if !text.is_empty() && text.chars().all(plain) {
+        return text.to_owned();
+    }
+    let mut quoted = String::from("'");
+    for c in text.chars() {
+        match c {
+            '\'' | '\\' | '!' => quoted.extend(['\'', '\\', c, '\'']),
+            _ => quoted.push(c),
+        }
+    }
+    quoted + "'"
+}
+
+pub(crate) fn words<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
+    let quoted: Vec<_> = words.into_iter().map(|w| word(w.as_ref())).collect();
+    quoted.join(" ")
+}
+
+/// Quotes a remote path for the wrapper's shell, which keeps the login user's home in `_home`.
+///
+/// The result is absolute, so it is never read as an option and `CDPATH` does not apply to it.
+pub(crate) fn path(path: &str) -> String {
+    match path.strip_prefix("~/") {
+        _ if path == "~" => "\"$_home\"".to_owned(),
+        None if path.starts_with('/') => word(path),
+        below_home => format!("\"$_home\"/{}", word(below_home.unwrap_or(path))),
+    }
+}
+
+/// One line of printable ASCII that `printf %b` turns back into `text`.
+pub(crate) fn printf_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len() + 64);
+    for byte in text.bytes() {
+        match byte {
+            b'\\' => line.push_str("\\\\"),
+            b'\n' => line.push_str("\\n"),
+            b' '..=b'~' => line.push(char::from(byte)),
+            _ => _ = write!(line, "\\0{byte:03o}"),
+        }
+    }
+    line + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sh(script: &str) -> String {
+        let output = std::process::Command::new("sh").args(["-c", script]).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_shell_reads_back_what_was_quoted(text in "[\\x01-\\x7fé世'\\\\!\n]{0,30}") {
+            assert_eq!(sh(&format!("printf %s {}", word(&text))), text);
+            let line = printf_line(&text);
+            assert_eq!(line.matches(char::is_control).count(), 1);
+            assert_eq!(sh(&format!("printf %b {}", word(line.trim_end_matches('\n')))), text);
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! File attributes, as read and as set.
+
+use russh_sftp::protocol::FileAttributes;
+use serde::Serialize;
+
+/// What a name refers to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FileType {
+    /// A regular file.
+    File,
+    /// A directory.
+    Dir,
+    /// A symbolic link.
+    Symlink,
+    /// A device, socket or FIFO.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Attrs {
+    pub kind: FileType,
+    pub size: u64,
+    /// The twelve bits that chmod sets.
+    pub mode: u32,
+    pub mtime: u32,
+    /// User and group id.
+    pub owner: Option<(u32, u32)>,
+}
+
+impl From<FileAttributes> for Attrs {
+    fn from(attrs: FileAttributes) -> Self {
+        let mode = attrs.permissions.unwrap_or(0);
+        // russh-sftp's own `is_dir` is true for sockets and block devices as well.
+        let kind = match mode & 0o170_000 {
+            0o100_000 => FileType::File,
+            0o040_000 => FileType::Dir,
+            0o120_000 => FileType::Symlink,
+            _ => FileType::Other,
+        };
+        let (size, mtime) = (attrs.size.unwrap_or(0), attrs.mtime.unwrap_or(0));
+        Self { kind, size, mode: mode & 0o7777, mtime, owner: attrs.uid.zip(attrs.gid) }
+    }
+}
+
+/// One attribute at a time: OpenSSH would apply a mode before an owner, which clears setuid.
+#[derive(Clone, Copy)]
+pub(crate) enum Change {
+    Size(u64),
+    Mode(u32),
+    Owner((u32, u32)),
+    Mtime(u32),
+}
+
+impl From<Change> for FileAttributes {
+    fn from(change: Change) -> Self {
+        let mut attrs = Self::empty();
+        match change {
+            Change::Size(size) => attrs.size = Some(size),
+            Change::Mode(mode) => attrs.permissions = Some(mode),
+            Change::Owner((uid, gid)) => (attrs.uid, attrs.gid) = (Some(uid), Some(gid)),
+            // The two times travel together, and a missing one would be sent as 1970.
+            Change::Mtime(time) => (attrs.atime, attrs.mtime) = (Some(time), Some(time)),
+        }
+        attrs
+    }
+}

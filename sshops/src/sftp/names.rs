@@ -1,0 +1,85 @@
+//! Names for user and group ids, remembered for as long as the session lasts.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use russh_sftp::protocol::Packet;
+
+use super::session::strings;
+use super::{FileType, OpenMode, Sftp};
+use crate::util::lock;
+
+const BY_ID: &str = "users-groups-by-id@openssh.com";
+const IDS_PER_REQUEST: usize = 1000;
+const MAX_DATABASE: u64 = 4 << 20;
+
+/// Users, then groups. An id without a name maps to `None`.
+pub(super) type Names = [HashMap<u32, Option<String>>; 2];
+
+impl Sftp {
+    /// Looks up the names that [`Sftp::names`] does not know yet.
+    pub async fn learn_names(self: &Arc<Self>, owners: impl Iterator<Item = (u32, u32)>) {
+        let mut unknown: [BTreeSet<u32>; 2] = Default::default();
+        for (uid, gid) in owners {
+            let names = lock(&self.names);
+            unknown[0].extend(Some(uid).filter(|id| !names[0].contains_key(id)));
+            unknown[1].extend(Some(gid).filter(|id| !names[1].contains_key(id)));
+        }
+        let [users, groups] = unknown.map(Vec::from_iter);
+        tokio::join!(self.learn(0, &users), self.learn(1, &groups));
+    }
+
+    pub fn names(&self, owner: Option<(u32, u32)>) -> (Option<String>, Option<String>) {
+        let names = lock(&self.names);
+        let name = |table: usize, id| names[table].get(&id).cloned().flatten();
+        owner.map_or((None, None), |(uid, gid)| (name(0, uid), name(1, gid)))
+    }
+
+    async fn learn(self: &Arc<Self>, table: usize, ids: &[u32]) {
+        for ids in ids.chunks(IDS_PER_REQUEST) {
+            let found = match self.extensions.contains_key(BY_ID) {
+                true => self.ask_server(table, ids).await,
+                false => self.read_database(["/etc/passwd", "/etc/group"][table]).await,
+            };
+            let mut found = found.unwrap_or_default();
+            lock(&self.names)[table].extend(
+                ids.iter().map(|id| (*id, found.remove(id).filter(|name| !name.is_empty()))),
+            );
+        }
+    }
+
+    async fn ask_server(&self, table: usize, ids: &[u32]) -> Option<HashMap<u32, String>> {
+        let packed: Vec<u8> = ids.iter().flat_map(|id| id.to_be_bytes()).collect();
+        let mut lists: [&[u8]; 2] = [&[], &[]];
+        lists[table] = &packed;
+        let Packet::ExtendedReply(reply) =
+            self.ask("name", "", self.raw.extended(BY_ID, strings(&lists))).await.ok()?
+        else {
+            return None;
+        };
+        let names = unpack(unpack(&reply.data).nth(table)?)
+            .map(|name| String::from_utf8_lossy(name).into_owned());
+        Some(ids.iter().copied().zip(names).collect())
+    }
+
+    /// OpenSSH has the extension only since 9.1.
+    async fn read_database(self: &Arc<Self>, path: &str) -> Option<HashMap<u32, String>> {
+        let size = self.stat(path).await.ok().filter(|attrs| attrs.kind == FileType::File)?.size;
+        let content =
+            self.open(path, OpenMode::Read).await.ok()?.read(0, MAX_DATABASE, size).await.ok()?;
+        let entry = |line: &str| {
+            Some((line.split(':').nth(2)?.parse().ok()?, line.split(':').next()?.to_owned()))
+        };
+        // The first entry for an id wins.
+        Some(String::from_utf8_lossy(&content).lines().rev().filter_map(entry).collect())
+    }
+}
+
+fn unpack(mut data: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let (length, rest) = data.split_first_chunk()?;
+        let string;
+        (string, data) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        Some(string)
+    })
+}

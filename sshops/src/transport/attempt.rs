@@ -1,0 +1,88 @@
+//! The clock and the record of one attempt to connect.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+use crate::error::{Result, bail};
+use crate::text;
+use crate::util::{deadline, lock};
+
+/// One finished step of connecting. See [`Host::check`](crate::Host::check).
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// The host or jump host that the step concerns.
+    pub host: String,
+    /// `connect`, `handshake`, `host key`, `login` or `session`.
+    pub name: &'static str,
+    /// What was reached or agreed.
+    pub detail: String,
+    /// How long the step took, in milliseconds.
+    pub ms: f64,
+}
+
+pub(crate) struct Attempt {
+    host: String,
+    limit: Duration,
+    /// `None` while a person is being waited for.
+    deadline: watch::Sender<Option<Instant>>,
+    steps: Mutex<(Instant, Vec<Step>)>,
+}
+
+impl Attempt {
+    pub fn new(host: &str, limit: Duration) -> Self {
+        Self {
+            host: host.to_owned(),
+            limit,
+            deadline: watch::Sender::new(Some(deadline(limit))),
+            steps: Mutex::new((Instant::now(), Vec::new())),
+        }
+    }
+
+    /// Runs `work` in the time that is left. `doing` completes "timed out while …".
+    pub async fn limit<T>(&self, doing: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut deadline = self.deadline.subscribe();
+        let expiry = async {
+            loop {
+                let until = *deadline.borrow_and_update();
+                tokio::select! {
+                    biased;
+                    _ = deadline.changed() => {}
+                    () = sleep_until(until.unwrap_or_else(Instant::now)), if until.is_some() => return,
+                }
+            }
+        };
+        tokio::select! {
+            result = work => result,
+            () = expiry => bail!(
+                Connect,
+                "timed out after {} while {doing}. Check that the host is up and reachable, or raise ConnectTimeout",
+                text::duration(self.limit)
+            ),
+        }
+    }
+
+    /// Stops the clock during `wait`, which has a limit of its own.
+    pub async fn pause<T>(&self, wait: impl Future<Output = T>) -> T {
+        let (until, paused) = (self.deadline.send_replace(None), Instant::now());
+        let value = wait.await;
+        self.deadline.send_replace(until.map(|until| until + paused.elapsed()));
+        value
+    }
+
+    pub fn done(&self, name: &'static str, detail: &str) {
+        let (since, steps) = &mut *lock(&self.steps);
+        let ms = std::mem::replace(since, Instant::now()).elapsed().as_micros() as f64 / 1000.0;
+        let detail = text::printable(detail);
+        tracing::debug!("{}: {name}: {detail} ({ms} ms)", self.host);
+        steps.push(Step { host: self.host.clone(), name, detail, ms });
+    }
+
+    pub fn steps(&self) -> Vec<Step> {
+        lock(&self.steps).1.clone()
+    }
+}

@@ -1,0 +1,180 @@
+//! One channel. Unlike russh's, it closes when dropped, and a write to it never outlasts it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use russh::client::Msg;
+use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
+use tokio_util::sync::CancellationToken;
+
+use super::handler::{ChannelState, Shared};
+use crate::util::lock;
+
+pub(crate) enum Event {
+    Stdout(Bytes),
+    Stderr(Bytes),
+    Eof,
+    Exited(u32),
+    Signalled(String),
+    /// The server's answer to a request that wanted one.
+    Granted(bool),
+    /// The server closed the channel.
+    Closed,
+    /// The connection went away under it.
+    Lost,
+}
+
+/// Work that starts once the channel's close has been sent. What it owns lives until then.
+pub(crate) type Guard = BoxFuture<'static, ()>;
+
+pub(crate) struct Channel {
+    read: ChannelReadHalf,
+    writer: Writer,
+    shared: Arc<Shared>,
+    closed_by_peer: bool,
+    /// In a mutex only to make the channel `Sync`.
+    guard: std::sync::Mutex<Option<Guard>>,
+}
+
+impl Channel {
+    pub(super) fn new(channel: russh::Channel<Msg>, shared: Arc<Shared>) -> Self {
+        let state = shared.channel_state(channel.id());
+        let (read, write) = channel.split();
+        let writer = Writer { half: Arc::new(write), state };
+        Self { read, writer, shared, closed_by_peer: false, guard: None.into() }
+    }
+
+    pub fn with_guard(self, guard: Guard) -> Self {
+        *lock(&self.guard) = Some(guard);
+        self
+    }
+
+    pub fn writer(&self) -> &Writer {
+        &self.writer
+    }
+
+    /// Safe to cancel. After `Closed` or `Lost` it repeats that event.
+    pub async fn next(&mut self) -> Event {
+        std::future::poll_fn(|cx| self.poll_next(cx)).await
+    }
+
+    pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
+        loop {
+            return Poll::Ready(match ready!(std::pin::pin!(self.read.wait()).poll(cx)) {
+                Some(ChannelMsg::Data { data }) => {
+                    self.writer.state.backlog.fetch_sub(data.len(), Relaxed);
+                    Event::Stdout(data)
+                }
+                Some(ChannelMsg::ExtendedData { data, .. }) => Event::Stderr(data),
+                Some(ChannelMsg::Eof) => Event::Eof,
+                Some(ChannelMsg::ExitStatus { exit_status }) => Event::Exited(exit_status),
+                Some(ChannelMsg::ExitSignal { signal_name: Sig::Custom(name), .. }) => {
+                    Event::Signalled(crate::text::printable(
+                        &name.chars().take(32).collect::<String>(),
+                    ))
+                }
+                Some(ChannelMsg::ExitSignal { signal_name, .. }) => {
+                    Event::Signalled(format!("{signal_name:?}"))
+                }
+                Some(ChannelMsg::Success) => Event::Granted(true),
+                Some(ChannelMsg::Failure) => Event::Granted(false),
+                Some(ChannelMsg::Close) => {
+                    self.closed_by_peer = true;
+                    Event::Closed
+                }
+                Some(_) => continue,
+                None if self.closed_by_peer => Event::Closed,
+                None => Event::Lost,
+            });
+        }
+    }
+
+    pub(super) fn connection_ended(&self) -> bool {
+        self.shared.ended.is_cancelled()
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        let (half, guard) = (self.writer.half.clone(), lock(&self.guard).take());
+        lock(&self.shared.channels).remove(&half.id());
+        self.writer.state.closed.cancel();
+        self.shared.runtime.spawn(async move {
+            let _ = half.close().await;
+            if let Some(guard) = guard {
+                guard.await;
+            }
+        });
+    }
+}
+
+/// The sending side. Each method says whether the channel was still there to take the message.
+#[derive(Clone)]
+pub(crate) struct Writer {
+    half: Arc<ChannelWriteHalf<Msg>>,
+    state: Arc<ChannelState>,
+}
+
+impl Writer {
+    async fn send(&self, message: impl Future<Output = Result<(), russh::Error>>) -> bool {
+        matches!(self.state.closed.run_until_cancelled(message).await, Some(Ok(())))
+    }
+
+    /// Fires when either side closes the channel, or the connection ends.
+    pub fn closed(&self) -> &CancellationToken {
+        &self.state.closed
+    }
+
+    /// Bytes that this channel holds unread.
+    pub fn backlog(&self) -> usize {
+        // The reader can get ahead of the handler's count for a moment.
+        (self.state.backlog.load(Relaxed) as isize).max(0) as usize
+    }
+
+    pub(super) fn async_write(&self) -> impl tokio::io::AsyncWrite + Send + 'static {
+        self.half.make_writer()
+    }
+
+    pub async fn data(&self, data: impl Into<Bytes>) -> bool {
+        self.send(self.half.data_bytes(data)).await
+    }
+
+    pub async fn eof(&self) -> bool {
+        self.send(self.half.eof()).await
+    }
+
+    pub async fn exec(&self, command: &str) -> bool {
+        self.send(self.half.exec(true, command)).await
+    }
+
+    pub async fn subsystem(&self, name: &str) -> bool {
+        self.send(self.half.request_subsystem(true, name)).await
+    }
+
+    pub async fn pty(&self, term: &str, columns: u16, rows: u16) -> bool {
+        self.send(self.half.request_pty(true, term, columns.into(), rows.into(), 0, 0, &[])).await
+    }
+
+    pub async fn resize(&self, columns: u16, rows: u16) -> bool {
+        self.send(self.half.window_change(columns.into(), rows.into(), 0, 0)).await
+    }
+
+    pub async fn env(&self, name: &str, value: &str) -> bool {
+        self.send(self.half.set_env(false, name, value)).await
+    }
+
+    pub async fn forward_agent(&self) -> bool {
+        self.send(self.half.agent_forward(false)).await
+    }
+
+    pub async fn terminate(&self) -> bool {
+        self.send(self.half.signal(Sig::TERM)).await
+    }
+
+    pub async fn kill(&self) -> bool {
+        self.send(self.half.signal(Sig::KILL)).await
+    }
+}

@@ -1,0 +1,102 @@
+//! Opens the link to a server that is not behind a jump host.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures::stream::{FuturesUnordered, StreamExt};
+use tokio::io::{AsyncRead, ReadBuf};
+use tokio::net::tcp::OwnedReadHalf;
+use tokio::net::{TcpSocket, TcpStream};
+
+use super::{Attempt, Link, proxy};
+use crate::config::{HostConfig, Proxy};
+use crate::error::{Result, bail, err};
+
+/// How long one address may stay silent before the next is tried beside it (RFC 8305).
+const HEAD_START: Duration = Duration::from_millis(250);
+
+pub(crate) async fn dial(host: &HostConfig, attempt: &Attempt) -> Result<Link> {
+    if let Proxy::Command { expanded, passes_fd, .. } = &host.proxy {
+        let link = attempt
+            .limit("waiting for the ProxyCommand", proxy::start(expanded, *passes_fd))
+            .await?;
+        attempt.done("connect", "ProxyCommand started");
+        return Ok(link);
+    }
+    let doing = format!("connecting to {} port {}", host.hostname, host.port);
+    let (stream, address) =
+        attempt.limit(&doing, async { race(resolve(host).await?, host).await }).await?;
+    attempt.done("connect", &address.to_string());
+    let (read, write) = stream.into_split();
+    Ok(Link::new(tokio::io::join(QuickAck(read), write)))
+}
+
+async fn resolve(host: &HostConfig) -> Result<Vec<SocketAddr>> {
+    let found =
+        tokio::net::lookup_host((host.hostname.as_str(), host.port)).await.map_err(|error| {
+            let advice = match &host.near_alias {
+                Some(alias) => format!("Did you mean {alias}?"),
+                None => "Check the name; `sshops hosts` or ssh_hosts lists the aliases".to_owned(),
+            };
+            err!(Connect, "cannot resolve {}: {error}. {advice}", host.hostname)
+        })?;
+    let unwanted = |address: &SocketAddr| {
+        host.address_family == if address.is_ipv4() { "inet6" } else { "inet" }
+    };
+    Ok(found.filter(|address| !unwanted(address)).collect())
+}
+
+async fn race(addresses: Vec<SocketAddr>, host: &HostConfig) -> Result<(TcpStream, SocketAddr)> {
+    if addresses.is_empty() {
+        bail!(Connect, "{} has no address of AddressFamily {}", host.hostname, host.address_family);
+    }
+    let mut waiting = addresses.into_iter();
+    let mut running = FuturesUnordered::new();
+    let mut failures = Vec::new();
+    loop {
+        running.extend(
+            waiting
+                .next()
+                .map(|address| async move { (address, connect(address, host.bind_address).await) }),
+        );
+        tokio::select! {
+            finished = running.next() => match finished {
+                Some((address, Ok(stream))) => return Ok((stream, address)),
+                Some((address, Err(error))) => failures.push(format!("{address}: {error}")),
+                None => bail!(Connect, "cannot connect to {}. Check that the host is up and that sshd listens on that port", failures.join("; ")),
+            },
+            () = tokio::time::sleep(HEAD_START), if waiting.len() > 0 => {}
+        }
+    }
+}
+
+async fn connect(address: SocketAddr, from: Option<IpAddr>) -> io::Result<TcpStream> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    if let Some(from) = from {
+        socket.bind((from, 0).into())?;
+    }
+    socket.set_nodelay(true)?;
+    socket.connect(address).await
+}
+
+/// Acknowledges small reads at once. sshd leaves Nagle's algorithm on until the first command,
+/// so a delayed acknowledgement would hold its next packet for 40 ms.
+struct QuickAck(OwnedReadHalf);
+
+impl AsyncRead for QuickAck {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let poll = Pin::new(&mut self.0).poll_read(cx, buf);
+        #[cfg(target_os = "linux")]
+        if poll.is_ready() && buf.remaining() > 0 {
+            let _ = socket2::SockRef::from(self.0.as_ref()).set_tcp_quickack(true);
+        }
+        poll
+    }
+}

@@ -1,0 +1,204 @@
+//! What russh reports about a connection, and the channels that a server may open to us.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use russh::client::{ChannelOpenHandle, DisconnectReason, Msg, Session};
+use russh::keys::PublicKeyOrCertificate;
+use russh::keys::agent::AgentSessionBinding;
+use russh::keys::agent::client::AgentClient;
+use russh::{ChannelId, Error};
+use tokio::net::UnixStream;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::wire::Pulse;
+use super::{Channel, Stream};
+use crate::known_hosts::ServerKey;
+use crate::util::lock;
+
+#[derive(Default)]
+pub(super) struct Facts {
+    pub key: Option<ServerKey>,
+    /// The server's version line.
+    pub software: String,
+    pub algorithms: String,
+    /// What the server showed before the login.
+    pub banner: String,
+    pub end_reason: Option<String>,
+}
+
+pub(super) struct ChannelState {
+    pub closed: CancellationToken,
+    /// Bytes received and not yet read.
+    pub backlog: AtomicUsize,
+}
+
+pub(super) struct Shared {
+    pub runtime: tokio::runtime::Handle,
+    pub ended: CancellationToken,
+    pub pulse: Arc<Pulse>,
+    pub facts: Mutex<Facts>,
+    pub channels: Mutex<HashMap<ChannelId, Arc<ChannelState>>>,
+    /// Remote forwardings that we asked for, by port.
+    pub listeners: Mutex<HashMap<u32, mpsc::Sender<Channel>>>,
+    pub forwarded_agent: Mutex<Option<(PathBuf, Option<AgentSessionBinding>)>>,
+}
+
+impl Shared {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            runtime: tokio::runtime::Handle::current(),
+            ended: CancellationToken::new(),
+            pulse: Arc::default(),
+            facts: Mutex::default(),
+            channels: Mutex::default(),
+            listeners: Mutex::default(),
+            forwarded_agent: Mutex::default(),
+        })
+    }
+
+    pub fn channel_state(&self, id: ChannelId) -> Arc<ChannelState> {
+        let new = || {
+            Arc::new(ChannelState {
+                closed: self.ended.child_token(),
+                backlog: AtomicUsize::new(0),
+            })
+        };
+        lock(&self.channels).entry(id).or_insert_with(new).clone()
+    }
+
+    pub fn end(&self, reason: impl Into<String>) {
+        lock(&self.facts).end_reason.get_or_insert_with(|| reason.into());
+        self.ended.cancel();
+    }
+}
+
+/// russh refuses each kind of channel that has no method here.
+pub(super) struct Handler(pub Arc<Shared>);
+
+impl russh::client::Handler for Handler {
+    type Error = Error;
+
+    /// Only notes the key. `verify` judges it before anything is sent, where a person can be asked
+    /// without holding up russh.
+    async fn check_server_key(
+        &mut self,
+        presented: &PublicKeyOrCertificate,
+    ) -> Result<bool, Error> {
+        lock(&self.0.facts).key = Some(match presented {
+            PublicKeyOrCertificate::PublicKey { key, .. } => {
+                ServerKey { key: key.key_data().clone(), certificate: None }
+            }
+            PublicKeyOrCertificate::Certificate(certificate) => ServerKey {
+                key: certificate.public_key().clone(),
+                certificate: Some(Box::new(certificate.clone())),
+            },
+        });
+        Ok(true)
+    }
+
+    async fn kex_done(
+        &mut self,
+        _: Option<&[u8]>,
+        names: &russh::Names,
+        session: &mut Session,
+    ) -> Result<(), Error> {
+        let mut facts = lock(&self.0.facts);
+        facts.software = String::from_utf8_lossy(session.remote_sshid()).into_owned();
+        facts.algorithms = format!("{}, {}", names.kex.as_ref(), names.client_cipher.as_ref());
+        Ok(())
+    }
+
+    async fn auth_banner(&mut self, banner: &str, _: &mut Session) -> Result<(), Error> {
+        lock(&self.0.facts).banner = crate::text::excerpt(banner.as_bytes());
+        Ok(())
+    }
+
+    async fn channel_open_confirmation(
+        &mut self,
+        id: ChannelId,
+        _: u32,
+        _: u32,
+        _: &mut Session,
+    ) -> Result<(), Error> {
+        self.0.channel_state(id);
+        Ok(())
+    }
+
+    async fn data(&mut self, id: ChannelId, data: &[u8], _: &mut Session) -> Result<(), Error> {
+        if let Some(state) = lock(&self.0.channels).get(&id) {
+            state.backlog.fetch_add(data.len(), Relaxed);
+        }
+        Ok(())
+    }
+
+    async fn channel_close(&mut self, id: ChannelId, _: &mut Session) -> Result<(), Error> {
+        if let Some(state) = lock(&self.0.channels).get(&id) {
+            state.closed.cancel();
+        }
+        Ok(())
+    }
+
+    async fn server_channel_open_forwarded_tcpip(
+        &mut self,
+        channel: russh::Channel<Msg>,
+        _: &str,
+        port: u32,
+        _: &str,
+        _: u32,
+        reply: ChannelOpenHandle,
+        _: &mut Session,
+    ) -> Result<(), Error> {
+        let listener = lock(&self.0.listeners).get(&port).cloned();
+        if let Some(room) = listener.and_then(|listener| listener.try_reserve_owned().ok()) {
+            reply.accept().await;
+            room.send(Channel::new(channel, self.0.clone()));
+        }
+        Ok(())
+    }
+
+    async fn server_channel_open_agent_forward(
+        &mut self,
+        channel: russh::Channel<Msg>,
+        reply: ChannelOpenHandle,
+        _: &mut Session,
+    ) -> Result<(), Error> {
+        let Some((socket, binding)) = lock(&self.0.forwarded_agent).clone() else { return Ok(()) };
+        reply.accept().await;
+        let mut remote = Stream::new(Channel::new(channel, self.0.clone()));
+        let ended = self.0.ended.clone();
+        tokio::spawn(ended.run_until_cancelled_owned(async move {
+            let mut agent = UnixStream::connect(socket).await?;
+            if let Some(binding) = binding {
+                // Tells the agent that these requests are forwarded. Older agents decline.
+                let _ = AgentClient::connect(&mut agent).bind_session(&binding, true).await;
+            }
+            tokio::io::copy_bidirectional(&mut remote, &mut agent).await
+        }));
+        Ok(())
+    }
+
+    async fn disconnected(&mut self, reason: DisconnectReason<Error>) -> Result<(), Error> {
+        self.0.end(match reason {
+            DisconnectReason::ReceivedDisconnect(info) => {
+                format!("the server disconnected: {}", info.message)
+            }
+            DisconnectReason::Error(error) => describe(&error),
+        });
+        Ok(())
+    }
+}
+
+pub(super) fn describe(error: &Error) -> String {
+    match error {
+        Error::IO(error) if error.kind() != std::io::ErrorKind::UnexpectedEof => error.to_string(),
+        Error::IO(_) | Error::Disconnect | Error::HUP => {
+            "the server closed the connection".to_owned()
+        }
+        Error::Version => "the peer does not speak SSH 2".to_owned(),
+        other => other.to_string(),
+    }
+}

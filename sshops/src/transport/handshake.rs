@@ -1,0 +1,136 @@
+//! The key exchange.
+
+use std::sync::Arc;
+
+use russh::client::{Config, GexParams, Handle};
+use russh::keys::Algorithm;
+use russh::{AlgorithmKind, Preferred, SshId, cipher, compression, kex, mac};
+use tokio_util::sync::DropGuard;
+
+use super::handler::{Handler, Shared, describe};
+use super::wire::Wire;
+use super::{Attempt, Link};
+use crate::config::HostConfig;
+use crate::error::{Error, err};
+use crate::known_hosts::{KnownHosts, ServerKey};
+use crate::util::lock;
+
+/// A connection whose server has shown its key. Nobody has judged the key or logged in.
+pub(crate) struct Greeted {
+    pub(super) handle: Handle<Handler>,
+    pub(super) shared: Arc<Shared>,
+    pub(super) end_on_drop: DropGuard,
+    pub key: ServerKey,
+}
+
+pub(crate) struct GreetError {
+    pub error: Error,
+    /// The server dropped us before the key exchange, as a busy one does (`MaxStartups`).
+    pub turned_away: bool,
+}
+
+/// `window` is what each channel may hold unread.
+pub(crate) async fn greet(
+    link: Link,
+    host: &HostConfig,
+    known: &KnownHosts,
+    window: u32,
+    attempt: &Attempt,
+) -> Result<Greeted, GreetError> {
+    let shared = Shared::new();
+    let end_on_drop = shared.ended.clone().drop_guard();
+    let proxy_stderr = link.proxy.as_ref().map(|proxy| proxy.stderr.clone());
+    let wire = Wire::new(link, shared.pulse.clone(), shared.ended.clone());
+    let exchange = russh::client::connect_stream(
+        Arc::new(config(host, known, window)),
+        wire,
+        Handler(shared.clone()),
+    );
+    let mut turned_away = false;
+    let result = attempt.limit("waiting for the SSH handshake", async {
+        exchange.await.map_err(|error| {
+            turned_away = matches!(error, russh::Error::Disconnect | russh::Error::IO(_));
+            explain(&error)
+        })
+    });
+    let result = result.await.and_then(|handle| {
+        let facts = lock(&shared.facts);
+        attempt.done("handshake", &format!("{}; {}", facts.software, facts.algorithms));
+        Ok((
+            handle,
+            facts.key.clone().ok_or_else(|| err!(Connect, "the server showed no host key"))?,
+        ))
+    });
+    match (result, proxy_stderr) {
+        (Ok((handle, key)), _) => Ok(Greeted { handle, shared, end_on_drop, key }),
+        (Err(error), None) => Err(GreetError { error, turned_away }),
+        (Err(error), Some(stderr)) => Err(GreetError {
+            error: err!(Connect, "{error}. {}", stderr.remark().await),
+            turned_away: false,
+        }),
+    }
+}
+
+fn explain(error: &russh::Error) -> Error {
+    let russh::Error::NoCommonAlgo { kind, ours, theirs } = error else {
+        return err!(
+            Connect,
+            "the SSH handshake failed: {}. Check that an SSH server listens there and admits this address",
+            describe(error)
+        );
+    };
+    let keyword = match kind {
+        AlgorithmKind::Kex => "KexAlgorithms",
+        AlgorithmKind::Key => "HostKeyAlgorithms",
+        AlgorithmKind::Cipher => "Ciphers",
+        AlgorithmKind::Mac => "MACs",
+        AlgorithmKind::Compression => "Compression",
+    };
+    err!(
+        Connect,
+        "no {keyword} in common. The server offers {}; sshops offers {}. An older algorithm can be allowed with `{keyword} +name` in the SSH config",
+        theirs.join(","),
+        ours.join(",")
+    )
+}
+
+fn config(host: &HostConfig, known: &KnownHosts, window: u32) -> Config {
+    let key_types = known.algorithms(host);
+    let (certificates, keys): (Vec<_>, Vec<_>) =
+        key_types.into_iter().partition(|name| name.contains("-cert-"));
+    let algorithms = |names: Vec<&str>| {
+        names
+            .iter()
+            .filter_map(|name| Algorithm::new(name.trim_end_matches("-cert-v01@openssh.com")).ok())
+            .filter(|a| !a.as_str().starts_with("sk-"))
+            .collect()
+    };
+    let extensions =
+        [kex::EXTENSION_SUPPORT_AS_CLIENT, kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT];
+    let mut compressions = vec![compression::ZLIB_LEGACY, compression::ZLIB];
+    compressions.insert(if host.compression { 2 } else { 0 }, compression::NONE);
+    let mut config = Config::default();
+    config.client_id =
+        SshId::Standard(concat!("SSH-2.0-sshops_", env!("CARGO_PKG_VERSION")).into());
+    config.window_size = window;
+    config.maximum_packet_size = 65535;
+    // The window bounds the data. A full queue of other messages would stall every channel.
+    config.channel_buffer_size = 1 << 16;
+    config.max_channels = 4096;
+    // OpenSSH accepts groups from 2048 bits on; russh's default starts higher.
+    config.gex = GexParams::new(2048, 3072, 8192).unwrap_or_default();
+    config.preferred = Preferred {
+        kex: host
+            .key_exchanges
+            .iter()
+            .filter_map(|&name| kex::Name::try_from(name).ok())
+            .chain(extensions)
+            .collect(),
+        key: algorithms(keys),
+        host_key_certificates: algorithms(certificates),
+        cipher: host.ciphers.iter().filter_map(|&name| cipher::Name::try_from(name).ok()).collect(),
+        mac: host.macs.iter().filter_map(|&name| mac::Name::try_from(name).ok()).collect(),
+        compression: compressions.into(),
+    };
+    config
+}

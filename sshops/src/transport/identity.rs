@@ -1,0 +1,248 @@
+//! The keys that a login can offer, in the order in which `ssh` offers them.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use russh::keys::agent::client::AgentClient;
+use russh::keys::agent::{AgentIdentity, AgentSessionBinding};
+use russh::keys::ssh_key::public::KeyData;
+use russh::keys::{Certificate, HashAlg, PrivateKey, PublicKey, decode_secret_key};
+use tokio::net::UnixStream;
+use zeroize::Zeroizing;
+
+use crate::config::HostConfig;
+use crate::credentials::Credentials;
+use crate::util::{blocking, lock, sha256_hex};
+
+const AGENT_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(super) enum Holder {
+    Agent(Box<AgentIdentity>),
+    Memory(Arc<PrivateKey>),
+    /// An encrypted file, with its text.
+    Locked(PathBuf, Arc<Zeroizing<String>>),
+}
+
+#[derive(Clone)]
+pub(super) struct Identity {
+    pub label: String,
+    /// `None` for an encrypted PEM file with no `.pub` beside it.
+    pub public: Option<KeyData>,
+    pub certificate: Option<Certificate>,
+    pub holder: Holder,
+}
+
+/// Keys that a passphrase has opened, by the digest of their file, so that it is asked once.
+#[derive(Default)]
+pub(crate) struct Keyring {
+    unlocked: Mutex<HashMap<String, Arc<PrivateKey>>>,
+    unlocking: tokio::sync::Mutex<()>,
+}
+
+impl Keyring {
+    fn get(&self, text: &str) -> Option<Arc<PrivateKey>> {
+        lock(&self.unlocked).get(&sha256_hex(text.as_bytes())).cloned()
+    }
+
+    pub(super) async fn unlock(
+        &self,
+        path: &Path,
+        text: &Arc<Zeroizing<String>>,
+        host: &HostConfig,
+        credentials: &Credentials,
+    ) -> Result<Arc<PrivateKey>, &'static str> {
+        let _one_at_a_time = self.unlocking.lock().await;
+        if let Some(key) = self.get(text) {
+            return Ok(key);
+        }
+        let prompt = format!("Enter passphrase for key '{}': ", path.display());
+        for _ in 0..3 {
+            let passphrase =
+                credentials.ask(host, &prompt).await.filter(|answer| !answer.expose().is_empty());
+            let passphrase = passphrase
+                .ok_or("it needs a passphrase: load it with ssh-add, or set SSH_ASKPASS")?;
+            let encrypted = text.clone();
+            if let Ok(key) =
+                blocking(move || decode_secret_key(&encrypted, Some(passphrase.expose()))).await
+            {
+                return Ok(lock(&self.unlocked)
+                    .entry(sha256_hex(text.as_bytes()))
+                    .or_insert(Arc::new(key))
+                    .clone());
+            }
+        }
+        Err("the passphrase was wrong")
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Identities {
+    pub list: Vec<Identity>,
+    pub agent: Option<AgentClient<UnixStream>>,
+    /// Why an agent or a file gave no key.
+    pub notes: Vec<String>,
+}
+
+impl Identities {
+    pub async fn gather(
+        host: &HostConfig,
+        binding: Option<&AgentSessionBinding>,
+        keyring: &Keyring,
+    ) -> Self {
+        let mut found = Self::default();
+        let held = found.ask_agent(host, binding).await;
+        let mut certificates: Vec<_> =
+            host.certificate_files.iter().map(|file| file.path.clone()).collect();
+        let (mut wanted, mut from_files) = (Vec::new(), Vec::new());
+        for file in &host.identity_files {
+            let base = if file.path.extension().is_some_and(|end| end == "pub") {
+                file.path.with_extension("")
+            } else {
+                file.path.clone()
+            };
+            if host.certificate_files.is_empty() {
+                certificates.push(with_suffix(&base, "-cert.pub"));
+            }
+            let listed = [file.path.clone(), with_suffix(&base, ".pub")]
+                .iter()
+                .find_map(|path| read_public(path));
+            let private = read_private(&file.path, keyring);
+            let public = private.as_ref().ok().and_then(|(public, _)| public.clone()).or(listed);
+            let in_agent = held.iter().any(|identity| identity.public == public);
+            wanted.extend(public.clone());
+            match private {
+                _ if in_agent => {}
+                Ok((_, holder)) => from_files.push(Identity {
+                    label: file.path.display().to_string(),
+                    public,
+                    certificate: None,
+                    holder,
+                }),
+                Err(_) if host.default_identities && !file.path.exists() => {}
+                Err(why) => found.notes.push(format!("{} was skipped: {why}", file.path.display())),
+            }
+        }
+        let rank = |identity: &Identity| {
+            wanted.iter().position(|key| Some(key) == identity.public.as_ref())
+        };
+        let mut keys: Vec<_> = held
+            .into_iter()
+            .filter(|identity| !host.identities_only || rank(identity).is_some())
+            .collect();
+        keys.sort_by_key(|identity| {
+            (rank(identity).unwrap_or(usize::MAX), identity.certificate.is_none())
+        });
+        keys.extend(from_files);
+
+        let certificates: Vec<_> = certificates
+            .iter()
+            .filter_map(|path| Certificate::from_openssh(read_text(path).ok()?.trim()).ok())
+            .collect();
+        for key in keys {
+            let fits = |c: &&Certificate| {
+                key.certificate.is_none() && key.public.as_ref() == Some(c.public_key())
+            };
+            for certificate in certificates.iter().filter(fits) {
+                let label = format!("the certificate of {}", key.label);
+                found.list.push(Identity {
+                    label,
+                    certificate: Some(certificate.clone()),
+                    ..key.clone()
+                });
+            }
+            found.list.push(key);
+        }
+        found
+    }
+
+    async fn ask_agent(
+        &mut self,
+        host: &HostConfig,
+        binding: Option<&AgentSessionBinding>,
+    ) -> Vec<Identity> {
+        let ask = async {
+            let socket = host.agent.as_ref().map_err(|why| format!("no agent was asked: {why}"))?;
+            let failed = |error| format!("the agent at {} failed: {error}", socket.display());
+            let mut agent = AgentClient::connect_uds(socket).await.map_err(failed)?;
+            if let Some(binding) = binding {
+                // Lets the agent apply per-host limits on its keys. Older agents decline.
+                let _ = agent.bind_session(binding, false).await;
+            }
+            let held = agent.request_identities().await.map_err(failed)?;
+            Ok((agent, held))
+        };
+        let answer = tokio::time::timeout(AGENT_LIMIT, ask).await;
+        let (agent, held) =
+            match answer.unwrap_or_else(|_| Err("the agent gave no answer".to_owned())) {
+                Ok(answer) => answer,
+                Err(why) => {
+                    self.notes.push(why);
+                    return Vec::new();
+                }
+            };
+        if held.is_empty() {
+            self.notes.push("the agent holds no key".to_owned());
+        }
+        self.agent = Some(agent);
+        let identity = |held: AgentIdentity| Identity {
+            label: format!("agent key {}", held.public_key().fingerprint(HashAlg::Sha256)),
+            public: Some(held.public_key().key_data().clone()),
+            certificate: match &held {
+                AgentIdentity::Certificate { certificate, .. } => Some(certificate.clone()),
+                AgentIdentity::PublicKey { .. } => None,
+            },
+            holder: Holder::Agent(Box::new(held)),
+        };
+        held.into_iter().map(identity).collect()
+    }
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut path = path.as_os_str().to_owned();
+    path.push(suffix);
+    path.into()
+}
+
+fn read_text(path: &Path) -> std::io::Result<Zeroizing<String>> {
+    let mut text = Zeroizing::new(String::with_capacity(16 << 10));
+    std::fs::File::open(path)?.take(1 << 20).read_to_string(&mut text)?;
+    Ok(text)
+}
+
+fn read_public(path: &Path) -> Option<KeyData> {
+    Some(PublicKey::from_openssh(read_text(path).ok()?.trim()).ok()?.key_data().clone())
+}
+
+fn read_private(path: &Path, keyring: &Keyring) -> Result<(Option<KeyData>, Holder), String> {
+    let text = read_text(path).map_err(|error| error.to_string())?;
+    if !text.contains("PRIVATE KEY") {
+        return Err("it holds no private key, and the agent does not have that key".to_owned());
+    }
+    let metadata = path.metadata().map_err(|error| error.to_string())?;
+    if metadata.uid() == nix::unistd::getuid().as_raw() && metadata.mode() & 0o077 != 0 {
+        return Err("it is open to other users; run chmod 600 on it".to_owned());
+    }
+    let key =
+        match keyring.get(&text).map_or_else(|| decode_secret_key(&text, None).map(Arc::new), Ok) {
+            Ok(key) => key,
+            Err(error)
+                if matches!(error, russh::keys::Error::KeyIsEncrypted)
+                    || text.contains("ENCRYPTED") =>
+            {
+                let public = PrivateKey::from_openssh(text.as_bytes())
+                    .ok()
+                    .map(|key| key.public_key().key_data().clone());
+                return Ok((public, Holder::Locked(path.to_owned(), Arc::new(text))));
+            }
+            Err(error) => return Err(error.to_string()),
+        };
+    if key.algorithm().as_str().starts_with("sk-") {
+        return Err("a security key works only through the agent; load it with ssh-add".to_owned());
+    }
+    Ok((Some(key.public_key().key_data().clone()), Holder::Memory(key)))
+}

@@ -1,0 +1,26 @@
+//! One SSH connection: dialling, trust, login and channels. Only this layer speaks to russh.
+
+mod attempt;
+mod channel;
+mod connection;
+mod dial;
+mod handler;
+mod handshake;
+mod identity;
+mod login;
+mod proxy;
+mod stream;
+mod verify;
+mod wire;
+
+pub(crate) use attempt::Attempt;
+pub use attempt::Step;
+pub(crate) use channel::{Channel, Event, Writer};
+pub use connection::Endpoint;
+pub(crate) use connection::{Connection, OpenError};
+pub(crate) use dial::dial;
+pub(crate) use handshake::{Greeted, greet};
+pub(crate) use identity::Keyring;
+pub use stream::Stream;
+pub(crate) use verify::{is_known, verify};
+pub(crate) use wire::Link;

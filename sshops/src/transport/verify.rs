@@ -1,0 +1,96 @@
+//! Acts on the known_hosts verdict as `StrictHostKeyChecking` says.
+
+use std::net::IpAddr;
+
+use super::Attempt;
+use crate::config::{Route, Strictness};
+use crate::credentials::Credentials;
+use crate::error::{Error, Result, bail, err};
+use crate::known_hosts::{self, Entry, KnownHosts, ServerKey, Verdict};
+use crate::quote;
+
+/// Fails unless we may go on. `false` means that we go on with a key that nothing vouches for,
+/// so no stored password may be sent.
+pub(crate) async fn verify(
+    route: &Route,
+    known: &KnownHosts,
+    key: &ServerKey,
+    credentials: &Credentials,
+    attempt: &Attempt,
+) -> Result<bool> {
+    let host = &route.host;
+    let label = quote::word(&route.label);
+    let local = host.hostname == "localhost"
+        || host.hostname.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
+    let (verified, how) = match known.verdict(key) {
+        Verdict::Trusted => (true, "known"),
+        _ if host.trust_localhost && local => {
+            (false, "not checked: NoHostAuthenticationForLocalhost")
+        }
+        Verdict::Revoked(entry) => return Err(revoked(key, &entry)),
+        Verdict::Changed(entry) if host.strictness == Strictness::No => {
+            tracing::warn!(
+                "{label}: the host key {key} differs from {entry}; going on without passwords or forwarding"
+            );
+            (false, "CHANGED, but StrictHostKeyChecking is no")
+        }
+        Verdict::Changed(entry) => return Err(changed(route, key, &entry)),
+        Verdict::Unknown(fault) => {
+            let accepted = match host.strictness {
+                Strictness::AcceptNew | Strictness::No => true,
+                Strictness::Ask if !host.batch_mode => {
+                    attempt
+                        .pause(credentials.ask_to_trust(
+                            &route.label,
+                            key.key_type(),
+                            key.fingerprint(),
+                        ))
+                        .await
+                }
+                Strictness::Ask | Strictness::Yes => false,
+            };
+            if !accepted {
+                bail!(
+                    HostKeyUnknown,
+                    "the host key {key} is not known{}. A person should compare it with the host's own, and then run: {} trust {label} --fingerprint {}",
+                    fault.map(|fault| format!(", and {fault}")).unwrap_or_default(),
+                    host.cli,
+                    key.fingerprint()
+                );
+            }
+            let recorded = known_hosts::record(host, key)
+                .inspect_err(|error| tracing::warn!("{label}: {error}"));
+            let pinned = host.strictness == Strictness::AcceptNew
+                && recorded.is_ok_and(|file| file.is_file());
+            (pinned || host.strictness == Strictness::Ask, "new, and accepted")
+        }
+    };
+    attempt.done("host key", &format!("{key}: {how}"));
+    Ok(verified)
+}
+
+/// Whether the key is known. A changed or revoked one is an error, whatever the config allows.
+pub(crate) fn is_known(route: &Route, known: &KnownHosts, key: &ServerKey) -> Result<bool> {
+    match known.verdict(key) {
+        Verdict::Trusted => Ok(true),
+        Verdict::Unknown(_) => Ok(false),
+        Verdict::Changed(entry) => Err(changed(route, key, &entry)),
+        Verdict::Revoked(entry) => Err(revoked(key, &entry)),
+    }
+}
+
+fn revoked(key: &ServerKey, entry: &Entry) -> Error {
+    err!(
+        HostKeyRevoked,
+        "the host key {key} is revoked by the entry for {entry}. Ask the host's owner for a new key"
+    )
+}
+
+fn changed(route: &Route, key: &ServerKey, entry: &Entry) -> Error {
+    let (cli, label) = (&route.host.cli, quote::word(&route.label));
+    err!(
+        HostKeyChanged,
+        "the host key has changed: the host shows {key}, but the recorded key is {entry}. Someone may be intercepting the connection. \
+         If the owner confirms the new key, a person can run `{cli} forget {label}` and then `{cli} trust {label}`"
+    )
+}
