@@ -1,0 +1,95 @@
+//! Stopped means stopped.
+
+use std::time::Duration;
+
+use sshops::{Command, Pty};
+
+use crate::support::*;
+
+/// Four processes: one that ignores TERM, one in a group of its own, an orphan, and a pipeline's end.
+const STUBBORN: &str = r#"note='echo $$ >>pids; exec sleep 300'
+sh -c "trap '' TERM HUP; $note" &
+timeout 300 sh -c "$note" &
+(sh -c "$note" &)
+sleep 300 | sh -c "$note""#;
+
+async fn stop_and_check(server: &Server, command: Command) {
+    let _ = std::fs::remove_file(server.home().join("pids"));
+    let child = command.spawn().await.unwrap();
+    let pids = pids(server, 4).await;
+    let out = child.stop().await.unwrap();
+    assert!(out.stopped() && !pids.iter().copied().any(alive), "{out:?}");
+}
+
+#[tokio::test]
+async fn all_processes_end_on_each_kind_of_server_and_others_are_left_alone() {
+    let kinds = [Server::builder(), Server::builder().account().shell("zsh"), Server::builder().shell("busybox"), Server::builder().dropbear(), Server::builder().option("MaxSessions 1")];
+    for options in kinds {
+        let server = start!(options);
+        let snow = snow(&server).await;
+        let (mut input, reader) = tokio::io::duplex(16);
+        let bystander = snow.shell("cat").stdin_from(reader).spawn().await.unwrap();
+        stop_and_check(&server, snow.shell(STUBBORN)).await;
+        tokio::io::AsyncWriteExt::write_all(&mut input, b"fine").await.unwrap();
+        drop(input);
+        assert_eq!(bystander.wait().await.unwrap().check().unwrap().stdout(), b"fine");
+    }
+}
+
+#[tokio::test]
+async fn roots_processes_end_too() {
+    let Some(server) = sudoer(Server::builder()) else { return };
+    let snow = snow(&server).await;
+    stop_and_check(&server, snow.shell(STUBBORN).sudo()).await;
+    stop_and_check(&server, snow.shell(STUBBORN).sudo().pty(Pty::unattended())).await;
+    stop_and_check(&server, snow.command("sudo").args(["sh", "-c", STUBBORN])).await;
+    assert_eq!(litter(server.home()), [""; 0]);
+}
+
+#[tokio::test]
+async fn what_cannot_be_killed_is_not_reported_as_stopped() {
+    let server = start!(Server::builder().sudoers("tester ALL=(ALL) NOPASSWD: /usr/bin/env"));
+    let child = snow(&server).await.shell("sudo env sh -c \"trap '' TERM; echo \\$\\$ >pids; exec sleep 300\"").spawn().await.unwrap();
+    let pid = pids(&server, 1).await[0];
+    assert!(!child.stop().await.unwrap().stopped() && alive(pid));
+}
+
+#[tokio::test]
+async fn a_time_out_gives_the_output_so_far() {
+    let server = Server::start();
+    let snow = snow(&server).await;
+    let out = snow.shell("trap 'echo last words; exit' TERM; echo $$ >pids; echo begun; sleep 300 & wait").timeout(Duration::from_secs(2)).await.unwrap();
+    assert_eq!((out.status(), out.stopped(), &*text(out.stdout())), (&Status::TimedOut, true, "begun\nlast words\n"));
+    assert!(!alive(pids(&server, 1).await[0]));
+}
+
+#[tokio::test]
+async fn dropping_or_closing_stops_commands_even_with_every_session_busy() {
+    let server = Server::start();
+    let client = client(&server);
+    let snow = client.host("snow").await.unwrap();
+    let spawns = (0..9).map(|_| snow.shell("echo $$ >>pids; sleep 300").spawn());
+    let mut children = futures::future::try_join_all(spawns).await.unwrap();
+    let pids = pids(&server, 9).await;
+    children.truncate(8);
+    eventually("one to end", || pids.iter().filter(|&&pid| alive(pid)).count() == 8).await;
+    client.close().await;
+    eventually("all to end", || !pids.iter().copied().any(alive)).await;
+    fails(snow.shell("true").await, ErrorKind::Disconnected, &["closed"]);
+}
+
+#[tokio::test]
+async fn on_a_frozen_link_the_command_is_stopped_through_a_new_one() {
+    let server = Server::start();
+    let link = server.link("far");
+    let far = host(&server, "far").await;
+    let child = far.shell("echo $$ >pids; sleep 300").timeout(Duration::from_secs(3)).spawn().await.unwrap();
+    let pid = pids(&server, 1).await[0];
+    link.freeze();
+    let out = child.wait().await.unwrap();
+    assert!(*out.status() == Status::TimedOut && out.stopped() && !alive(pid), "{out:?}");
+
+    let child = far.shell("sleep 300").spawn().await.unwrap();
+    link.freeze_all();
+    assert!(!child.stop().await.unwrap().stopped());
+}
