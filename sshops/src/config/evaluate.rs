@@ -48,9 +48,13 @@ impl Values {
         self.first(keyword).map(Directive::single).transpose()
     }
 
-    /// The first `ProxyJump` or `ProxyCommand`, unless it says `none`.
+    /// The first `ProxyJump` or `ProxyCommand`, unless it says `none`. As in `ssh`, `ProxyJump none`
+    /// still lets a later `ProxyCommand` apply.
     pub fn proxy(&self) -> Option<&Directive> {
-        self.first("ProxyJump").filter(|proxy| !proxy.args[0].eq_ignore_ascii_case("none"))
+        let is_none = |proxy: &Directive| proxy.args[0].eq_ignore_ascii_case("none");
+        let first = self.first("ProxyJump")?;
+        let command = || self.all("ProxyJump").iter().find(|proxy| proxy.keyword == "ProxyCommand");
+        Some(if is_none(first) { command()? } else { first }).filter(|proxy| !is_none(proxy))
     }
 
     pub fn parsed<T>(

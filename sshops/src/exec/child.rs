@@ -107,7 +107,9 @@ pub(crate) async fn spawn(
     let pairing =
         if Askpass::is_wanted(peer, &spec) { Some(peer.pairing.lock().await) } else { None };
     let askpass = Askpass::start(peer, &spec).await?;
-    spec.askpass = askpass.as_ref().and_then(|askpass| askpass.directory.clone());
+    if let Some(askpass) = &askpass {
+        spec.askpass.clone_from(&askpass.directory);
+    }
     let process = launch::start(peer, &spec).await?;
     drop(pairing);
 

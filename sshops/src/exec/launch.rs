@@ -108,7 +108,7 @@ impl Launch<'_> {
     async fn raw(&mut self) -> Result<()> {
         let (command, lease) = (self.spec.program.text(), self.process.lease());
         let connection = lease.connection.clone();
-        if command.len() > DROPBEAR_LIMIT && connection.software.contains("dropbear") {
+        if command.len() > DROPBEAR_LIMIT && connection.is_dropbear() {
             bail!(
                 InvalidInput,
                 "dropbear takes at most {DROPBEAR_LIMIT} bytes as a raw command. Leave out raw, or use stdin"

@@ -20,8 +20,9 @@ keep=xattr
 case $same_mode$1 in yes* | *+) keep=mode,$keep ;; esac
 [ ! -e /sys/fs/selinux/enforce ] || keep=context,$keep
 result=copied
-[ -f "$staged" ] || exit
-cp --attributes-only --preserve="$keep" "$target" "$staged" || result=uncopied
+[ -f "$staged" ] && [ ! -L "$staged" ] || exit
+# Through a descriptor, or cp would make the file anew just after a cancel has removed it.
+cp --attributes-only --preserve="$keep" "$target" /dev/fd/3 3<"$staged" || result=uncopied
 # cp before coreutils 8.17 empties the file.
 [ -s "$staged" ] || [ "$size" = 0 ] || result=emptied
 chmod "$mode" "$staged" && echo "$result"

@@ -11,7 +11,8 @@ owner_of() { echo "$(field 3 "$1"):$(field 4 "$1")"; }
 
 hops=0
 while [ -L "$file" ]; do
-    [ $((hops += 1)) -lt 40 ] && link=$(readlink "$file") || refuse failed
+    [ $((hops += 1)) -lt 40 ] || refuse failed
+    link=$(readlink "$file") || refuse failed
     case $link in /*) file=$link ;; *) file=${file%/*}/$link ;; esac
 done
 [ -d "${file%/*}/" ] || refuse nodirectory

@@ -63,14 +63,14 @@ case $verb in
 create)
     umask 077
     mkdir -p "$root" && chmod 700 "$root" && mkdir "$dir" && cd "$dir" || exit 1
-    if ! { printf %s "$1" >command && cat >stdin && [ $(wc -c <stdin) = "$2" ] && : >log &&
+    if ! { printf %s "$1" >./command && cat >stdin && [ $(wc -c <stdin) = "$2" ] && : >log &&
         printf 'version 1\nstarted %s\nsudo %s\n' "$(date +%s)" "$3" >record; }; then
         rm -rf "$dir"
         exit 1
     fi
     echo "${SHELL:-/bin/sh}"
     cd "$root" || exit 0
-    for old in $(find . -name record -mtime +6); do
+    find . -name record -mtime +6 | while read -r old; do
         dir=${old%/record}
         examine
         [ "$version" != 1 ] || [ "$state" = running ] || [ "$(find "$dir/log" -mtime -7)" ] || rm -rf "$dir"
@@ -90,7 +90,7 @@ esac
 case $verb in
 launch)
     # Without setsid, job control gives the job a process group of its own.
-    if command -v setsid >/dev/null; then detach=setsid; else detach=nohup && set -m; fi
+    if command -v setsid >/dev/null; then detach="setsid"; else detach="nohup" && set -m; fi
     $detach sh -c '"$2" -c "$(cat "$1/command")"; echo "exit $? $(date +%s)" >>"$1/record"' sshops-job "$dir" "$1" \
         <"$dir/stdin" >>"$dir/log" 2>&1 &
     printf 'identity %s\npid %s\n' "$(identify $!)" $! >>"$dir/record"

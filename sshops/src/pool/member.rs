@@ -47,8 +47,8 @@ struct Usage {
 impl Member {
     pub(super) fn start(peer: Arc<Peer>, connection: Connection) -> Arc<Self> {
         let member = Arc::new(Self {
+            slots: Mutex::new(Slots::new(&connection)),
             connection: Arc::new(connection),
-            slots: Mutex::default(),
             usage: Mutex::new(Usage { leases: 0, residents: HashMap::new(), last: Instant::now() }),
             known_hosts_stamp: Mutex::new(known_hosts::stamp(&peer.route.host)),
             retired: AtomicBool::new(false),

@@ -101,7 +101,11 @@ impl Peer {
             match opened.map_err(|_| {
                 err!(Connect, "timed out while {} was connecting to {endpoint}", self.route.label)
             })? {
-                Ok(channel) => return Ok(channel.with_guard(Box::pin(async move { drop(lease) }))),
+                Ok(channel) => {
+                    return Ok(
+                        channel.with_guard(Box::new(|_| Box::pin(async move { drop(lease) })))
+                    );
+                }
                 Err(OpenError::Lost) if !redialled => redialled = true,
                 Err(error) => return Err(lease.connection.explain(error, endpoint)),
             }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{Lease, Member, Peer};
 use crate::error::{Result, bail, err};
 use crate::text;
-use crate::transport::{Channel, OpenError};
+use crate::transport::{Channel, Connection, OpenError};
 use crate::util::{deadline, lock};
 
 /// sshd's default.
@@ -18,7 +18,7 @@ const ASSUMED_LIMIT: usize = 10;
 /// A refusal can also mean that the server was slow to free a session, so it is not held for ever.
 const LESSON_LASTS: Duration = Duration::from_secs(30);
 /// For ordinary work. Stopping a command may open one more.
-const MAX_CONNECTIONS: usize = 4;
+const MAX_CONNECTIONS: usize = 8;
 /// How long a queue must stand still before another connection is worth its cost.
 const PATIENCE: Duration = Duration::from_secs(1);
 const SETTLE_LIMIT: Duration = Duration::from_secs(5);
@@ -40,8 +40,9 @@ pub(crate) struct Session {
 
 type Opening = JoinHandle<Result<Channel, OpenError>>;
 
-#[derive(Default)]
 pub(super) struct Slots {
+    /// What the limit is taken to be until a refusal says less.
+    ceiling: usize,
     /// Sessions that are open, opening or closing.
     used: usize,
     learned: Option<(usize, Instant)>,
@@ -51,10 +52,17 @@ pub(super) struct Slots {
 }
 
 impl Slots {
+    pub fn new(connection: &Connection) -> Self {
+        // Whenever a command ends, dropbear closes the sessions that have not started yet, and
+        // then dies of a request on one of them. So its sessions do not share a connection.
+        let ceiling = if connection.is_dropbear() { 1 } else { ASSUMED_LIMIT };
+        Self { ceiling, used: 0, learned: None, spare: None, ever_opened: false }
+    }
+
     fn limit(&self) -> usize {
         self.learned
             .filter(|(_, when)| when.elapsed() < LESSON_LASTS)
-            .map_or(ASSUMED_LIMIT, |(limit, _)| limit)
+            .map_or(self.ceiling, |(limit, _)| limit)
     }
 
     /// Where there are few sessions, none is held back: control gets a connection of its own.
@@ -99,7 +107,8 @@ impl Member {
             match opened {
                 Ok(channel) => {
                     slots.ever_opened = true;
-                    Ok(channel.with_guard(Box::pin(member.clone().release())))
+                    let member = member.clone();
+                    Ok(channel.with_guard(Box::new(|exited| Box::pin(member.release(exited)))))
                 }
                 Err(error) => {
                     slots.used -= 1;
@@ -114,7 +123,11 @@ impl Member {
         })
     }
 
-    async fn release(self: Arc<Self>) {
+    async fn release(self: Arc<Self>, exited: bool) {
+        if !exited && self.connection.is_dropbear() {
+            // Its process may end at any moment, and take the next session with it.
+            self.retire();
+        }
         // sshd frees a session a moment after its close, and would refuse the next one meanwhile.
         if self.connection.ping(SETTLE_LIMIT).await {
             self.outlives_sessions.store(true, Relaxed);

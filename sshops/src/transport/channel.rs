@@ -27,16 +27,17 @@ pub(crate) enum Event {
     Lost,
 }
 
-/// Work that starts once the channel's close has been sent. What it owns lives until then.
-pub(crate) type Guard = BoxFuture<'static, ()>;
+/// Work that starts once the channel's close has been sent. What it owns lives until then. It is
+/// told whether the channel's command was seen to end.
+pub(crate) type Guard = Box<dyn FnOnce(bool) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub(crate) struct Channel {
     read: ChannelReadHalf,
     writer: Writer,
     shared: Arc<Shared>,
     closed_by_peer: bool,
-    /// In a mutex only to make the channel `Sync`.
-    guard: std::sync::Mutex<Option<Guard>>,
+    exited: bool,
+    guard: Option<Guard>,
 }
 
 impl Channel {
@@ -44,11 +45,11 @@ impl Channel {
         let state = shared.channel_state(channel.id());
         let (read, write) = channel.split();
         let writer = Writer { half: Arc::new(write), state };
-        Self { read, writer, shared, closed_by_peer: false, guard: None.into() }
+        Self { read, writer, shared, closed_by_peer: false, exited: false, guard: None }
     }
 
-    pub fn with_guard(self, guard: Guard) -> Self {
-        *lock(&self.guard) = Some(guard);
+    pub fn with_guard(mut self, guard: Guard) -> Self {
+        self.guard = Some(guard);
         self
     }
 
@@ -58,7 +59,9 @@ impl Channel {
 
     /// Safe to cancel. After `Closed` or `Lost` it repeats that event.
     pub async fn next(&mut self) -> Event {
-        std::future::poll_fn(|cx| self.poll_next(cx)).await
+        let event = std::future::poll_fn(|cx| self.poll_next(cx)).await;
+        self.exited |= matches!(event, Event::Exited(_) | Event::Signalled(_));
+        event
     }
 
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
@@ -99,13 +102,13 @@ impl Channel {
 
 impl Drop for Channel {
     fn drop(&mut self) {
-        let (half, guard) = (self.writer.half.clone(), lock(&self.guard).take());
+        let (half, guard, exited) = (self.writer.half.clone(), self.guard.take(), self.exited);
         lock(&self.shared.channels).remove(&half.id());
         self.writer.state.closed.cancel();
         self.shared.runtime.spawn(async move {
             let _ = half.close().await;
             if let Some(guard) = guard {
-                guard.await;
+                guard(exited).await;
             }
         });
     }

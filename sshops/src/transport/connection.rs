@@ -116,6 +116,10 @@ impl Connection {
         }
     }
 
+    pub fn is_dropbear(&self) -> bool {
+        self.software.contains("dropbear")
+    }
+
     /// russh leaks the channel if this is cancelled, so callers run it in a task.
     pub async fn open_session(&self) -> Result<Channel, OpenError> {
         Ok(Channel::new(self.handle.channel_open_session().await?, self.shared.clone()))

@@ -67,8 +67,8 @@ impl Keyring {
             let passphrase = passphrase
                 .ok_or("it needs a passphrase: load it with ssh-add, or set SSH_ASKPASS")?;
             let encrypted = text.clone();
-            if let Ok(key) =
-                blocking(move || decode_secret_key(&encrypted, Some(passphrase.expose()))).await
+            if let Some(key) =
+                blocking(move || super::pem::decrypt(&encrypted, passphrase.expose())).await
             {
                 return Ok(lock(&self.unlocked)
                     .entry(sha256_hex(text.as_bytes()))
@@ -76,7 +76,9 @@ impl Keyring {
                     .clone());
             }
         }
-        Err("the passphrase was wrong")
+        Err(
+            "the passphrase was wrong, or the file uses an outdated cipher, which ssh-keygen -p replaces",
+        )
     }
 }
 

@@ -8,6 +8,7 @@ mod handler;
 mod handshake;
 mod identity;
 mod login;
+mod pem;
 mod proxy;
 mod stream;
 mod verify;

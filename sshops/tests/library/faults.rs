@@ -47,12 +47,17 @@ impl World {
     /// Whether it reported success, which is then checked.
     async fn operate(&self, kind: u8, id: u64) -> bool {
         let (fs, name) = (self.host.fs(), format!("file{id}"));
-        let (remote, local) = (self.server.home().join(&name), self.server.dir().join("local").join(&name));
+        let (remote, local) =
+            (self.server.home().join(&name), self.server.dir().join("local").join(&name));
         let (succeeded, landed) = match kind {
             0 | 1 => {
-                let out = self.host.shell(format!("echo {id} >>runs; echo {id}")).timeout(LIMIT).await;
+                let out =
+                    self.host.shell(format!("echo {id} >>runs; echo {id}")).timeout(LIMIT).await;
                 let Some(out) = out.ok().filter(|out| out.status().success()) else { return false };
-                assert!(text(out.stdout()) == format!("{id}\n") && read(self.server.home().join("runs")).contains(&format!("{id}\n")));
+                assert!(
+                    text(out.stdout()) == format!("{id}\n")
+                        && read(self.server.home().join("runs")).contains(&format!("{id}\n"))
+                );
                 return true;
             }
             2 => {
@@ -70,7 +75,11 @@ impl World {
             _ => {
                 let socket = TcpStream::connect(("127.0.0.1", self.tunnel.local_port())).await;
                 let echoed = async { exchange(socket?, &content(id)).await }.await;
-                return echoed.inspect(|echoed| assert!(*echoed == content(id), "a part passed for the whole")).is_ok();
+                return echoed
+                    .inspect(|echoed| {
+                        assert!(*echoed == content(id), "a part passed for the whole")
+                    })
+                    .is_ok();
             }
         };
         assert!(!succeeded || id_in(&landed) == Some(id), "false success");
@@ -81,20 +90,31 @@ impl World {
         let mut outcomes = Vec::new();
         for id in (first_id..).take(STEPS) {
             let cancel = (rng.u8(..8) == 0).then(|| Duration::from_micros(rng.u64(..20_000)));
-            outcomes.push(match timeout(cancel.unwrap_or(HANG), self.operate(rng.u8(..6), id)).await {
-                Ok(true) => "succeeded",
-                Ok(false) => "failed",
-                Err(_) => cancel.map(|_| "cancelled").expect("an operation hung"),
-            });
+            outcomes.push(
+                match timeout(cancel.unwrap_or(HANG), self.operate(rng.u8(..6), id)).await {
+                    Ok(true) => "succeeded",
+                    Ok(false) => "failed",
+                    Err(_) => cancel.map(|_| "cancelled").expect("an operation hung"),
+                },
+            );
         }
         outcomes
     }
 
     fn check_and_clear(&self) {
         let runs = read(self.server.home().join("runs"));
-        assert_eq!(runs.lines().collect::<std::collections::HashSet<_>>().len(), runs.lines().count(), "a command ran twice");
+        assert_eq!(
+            runs.lines().collect::<std::collections::HashSet<_>>().len(),
+            runs.lines().count(),
+            "a command ran twice"
+        );
         for directory in [self.server.home(), &self.server.dir().join("local")] {
-            for entry in directory.read_dir().unwrap().flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with("file")) {
+            for entry in directory
+                .read_dir()
+                .unwrap()
+                .flatten()
+                .filter(|entry| entry.file_name().to_string_lossy().starts_with("file"))
+            {
                 id_in(&entry.path());
                 std::fs::remove_file(entry.path()).unwrap();
             }
@@ -109,26 +129,40 @@ async fn faults_cause_no_lie_no_repeat_no_hang_and_no_leak() {
         let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
         let alone = alone.args(["--nocapture", "faults::"]).env(ALONE, "1").output().unwrap();
         assert!(alone.status.success(), "{}{}", text(&alone.stdout), text(&alone.stderr));
-        return println!("{}", text(&alone.stdout).lines().find(|line| line.contains("operations")).unwrap());
+        return println!(
+            "{}",
+            text(&alone.stdout).lines().find(|line| line.contains("operations")).unwrap()
+        );
     }
     let (server, echo) = (Server::start(), EchoServer::start());
     let link = server.link("far");
     std::fs::create_dir(server.dir().join("local")).unwrap();
-    let client = builder(&server).option("ServerAliveInterval=1").option("ServerAliveCountMax=1").operation_timeout(LIMIT).idle_timeout(LIMIT / 8);
+    let client = builder(&server)
+        .option("ServerAliveInterval=1")
+        .option("ServerAliveCountMax=1")
+        .operation_timeout(LIMIT)
+        .idle_timeout(LIMIT / 8);
     let host = client.build().unwrap().host("far").await.unwrap();
     let tunnel = host.tunnel(0, ("127.0.0.1", echo.port())).await.unwrap();
     let world = std::sync::Arc::new(World { server, host, tunnel });
-    let (me, tasks) = (std::process::id(), || tokio::runtime::Handle::current().metrics().num_alive_tasks());
+    let (me, tasks) =
+        (std::process::id(), || tokio::runtime::Handle::current().metrics().num_alive_tasks());
     let (level, mut memory) = ((open_fds(me), tasks()), Vec::new());
 
     let mut rng = fastrand::Rng::with_seed(setting("SSHOPS_FAULT_SEED", 1));
     let mut tally = BTreeMap::new();
     let rounds = setting("SSHOPS_FAULT_ROUNDS", 8);
     for round in 0..rounds {
-        let lanes: Vec<_> = (0..LANES as u64).map(|lane| world.lane(rng.fork(), 1_000_000 + round * 1000 + lane * 100)).collect();
+        let lanes: Vec<_> = (0..LANES as u64)
+            .map(|lane| world.lane(rng.fork(), 1_000_000 + round * 1000 + lane * 100))
+            .collect();
         let fault = async {
             sleep(Duration::from_millis(rng.u64(..200))).await;
-            let fault = rng.choice(["cuts", "cuts", "cuts", "cuts", "restarts", "restarts", "restarts", "freezes"]).unwrap();
+            let fault = rng
+                .choice([
+                    "cuts", "cuts", "cuts", "cuts", "restarts", "restarts", "restarts", "freezes",
+                ])
+                .unwrap();
             match fault {
                 "cuts" => link.cut(),
                 "freezes" => link.freeze(),
@@ -140,15 +174,25 @@ async fn faults_cause_no_lie_no_repeat_no_hang_and_no_leak() {
             fault
         };
         let (outcomes, fault) = tokio::join!(futures::future::join_all(lanes), fault);
-        outcomes.concat().into_iter().chain([fault]).for_each(|event| *tally.entry(event).or_insert(0) += 1);
+        outcomes
+            .concat()
+            .into_iter()
+            .chain([fault])
+            .for_each(|event| *tally.entry(event).or_insert(0) += 1);
         link.thaw();
         // Once the idle connections have closed, only the tunnel's may be left.
-        eventually("descriptors and tasks to return to their level", || open_fds(me) <= level.0 && tasks() <= level.1).await;
+        eventually("descriptors and tasks to return to their level", || {
+            open_fds(me) <= level.0 && tasks() <= level.1
+        })
+        .await;
         world.check_and_clear();
         memory.push(rss_kib(me));
     }
     let (early, late) = (memory[memory.len() / 4], memory[memory.len() - 1]);
-    println!("{} operations, {rounds} faults: {tally:?}; {early} KiB after a quarter, {late} KiB at the end", rounds as usize * LANES * STEPS);
+    println!(
+        "{} operations, {rounds} faults: {tally:?}; {early} KiB after a quarter, {late} KiB at the end",
+        rounds as usize * LANES * STEPS
+    );
     assert!(tally["succeeded"] > tally["failed"] && late < early + (24 << 10));
     works(&world.host).await;
 }

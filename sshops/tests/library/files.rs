@@ -25,7 +25,10 @@ async fn bytes_and_lines_are_read_by_range() {
         (fs.read("f").offset(size + 5), "", None, false),
     ] {
         let read = read.await.unwrap();
-        assert_eq!((&*read.text(), read.next_offset(), read.truncated(), read.size(), read.sha256()), (expected, next, truncated, size, None));
+        assert_eq!(
+            (&*read.text(), read.next_offset(), read.truncated(), read.size(), read.sha256()),
+            (expected, next, truncated, size, None)
+        );
     }
 }
 
@@ -33,7 +36,10 @@ async fn bytes_and_lines_are_read_by_range() {
 async fn the_end_of_a_huge_log_costs_a_few_bytes() {
     let server = Server::start();
     let link = server.link("far");
-    std::fs::File::create(server.home().join("log")).unwrap().write_all_at(b"\nlast but one\nlast", 8 << 30).unwrap();
+    std::fs::File::create(server.home().join("log"))
+        .unwrap()
+        .write_all_at(b"\nlast but one\nlast", 8 << 30)
+        .unwrap();
     let fs = host(&server, "far").await.fs();
     assert_eq!(fs.read("log").start_line(-2).await.unwrap().text(), "last but one\nlast");
     assert!(fs.read("log").limit(1000).await.unwrap().truncated());
@@ -47,7 +53,10 @@ async fn proc_is_read_and_what_is_no_file_is_refused() {
     let snow = snow(&server).await;
     let fs = snow.fs();
     assert_eq!(fs.read("/proc/filesystems").await.unwrap().text(), read("/proc/filesystems"));
-    assert_eq!(Some(fs.read("/proc/filesystems").start_line(-1).await.unwrap().text().trim_end()), read("/proc/filesystems").lines().last());
+    assert_eq!(
+        Some(fs.read("/proc/filesystems").start_line(-1).await.unwrap().text().trim_end()),
+        read("/proc/filesystems").lines().last()
+    );
     assert!(fs.read("/proc/filesystems").limit(5).await.unwrap().truncated());
     stdout(snow.shell("mkfifo pipe")).await;
     for path in ["pipe", "/dev/zero", "~", "", "a\0b"] {
@@ -65,7 +74,10 @@ async fn stat_gives_names_all_mode_bits_links_and_checksums() {
     symlink("f", server.home().join("link")).unwrap();
     symlink("gone", server.home().join("broken")).unwrap();
     let file = fs.stat("link").checksum().await.unwrap();
-    assert_eq!((file.file_type, file.mode, file.owner.as_deref(), file.target.as_deref()), (FileType::File, 0o4750, Some(server.user()), Some("f")));
+    assert_eq!(
+        (file.file_type, file.mode, file.owner.as_deref(), file.target.as_deref()),
+        (FileType::File, 0o4750, Some(server.user()), Some("f"))
+    );
     assert_eq!(file.sha256, fs.read("f").await.unwrap().sha256());
     assert_eq!(fs.stat("broken").no_follow().await.unwrap().file_type, FileType::Symlink);
     fails(fs.stat("broken").await, ErrorKind::NotFound, &["gone"]);
@@ -76,7 +88,10 @@ async fn making_moving_and_removing_destroy_only_what_was_named() {
     let server = Server::start();
     let (fs, home) = (snow(&server).await.fs(), server.home());
     fails(fs.create_dir("a/b").await, ErrorKind::NotFound, &["parents"]);
-    assert!(fs.create_dir("a/b").parents().mode(0o777).await.unwrap().changed && !fs.create_dir("a/b/").await.unwrap().changed);
+    assert!(
+        fs.create_dir("a/b").parents().mode(0o777).await.unwrap().changed
+            && !fs.create_dir("a/b/").await.unwrap().changed
+    );
     assert_eq!(mode(home.join("a/b")), 0o777);
     put(home.join("keep/one"), 0o644, "1");
     put(home.join("a/two"), 0o644, "2");
@@ -89,7 +104,9 @@ async fn making_moving_and_removing_destroy_only_what_was_named() {
     symlink(home.join("keep"), home.join("a/b/link")).unwrap();
     symlink(home.join("keep"), home.join("link")).unwrap();
     fails(fs.remove("a").await, ErrorKind::Conflict, &["recursive"]);
-    for path in ["~", "~/", ".", "a/..", "link/.", home.to_str().unwrap(), server.dir().to_str().unwrap()] {
+    for path in
+        ["~", "~/", ".", "a/..", "link/.", home.to_str().unwrap(), server.dir().to_str().unwrap()]
+    {
         fails(fs.remove(path).recursive().await, ErrorKind::InvalidInput, &[]);
     }
     fails(fs.remove("/").await, ErrorKind::InvalidInput, &["never removed"]);

@@ -17,22 +17,39 @@ async fn outcome(job: &Job) -> (JobState, Option<u32>, String) {
 
 #[tokio::test]
 async fn a_job_survives_its_client_and_reports_its_code() {
-    for options in [Server::builder(), Server::builder().dropbear(), Server::builder().shell("busybox")] {
+    for options in
+        [Server::builder(), Server::builder().dropbear(), Server::builder().shell("busybox")]
+    {
         let server = start!(options);
         let first = client(&server);
         let command = "cat; echo $V >&2; until [ -e go ]; do sleep 0.05; done; exit 7";
-        let job = first.host("snow").await.unwrap().shell(command).stdin("in ").env("V", "v").detach().await.unwrap();
+        let job = first
+            .host("snow")
+            .await
+            .unwrap()
+            .shell(command)
+            .stdin("in ")
+            .env("V", "v")
+            .detach()
+            .await
+            .unwrap();
         first.close().await;
         server.restart();
 
         let snow = snow(&server).await;
         let listed = snow.jobs().await.unwrap();
-        assert_eq!((&*listed[0].id, &*listed[0].command, listed[0].state), (job.id(), command, JobState::Running));
+        assert_eq!(
+            (&*listed[0].id, &*listed[0].command, listed[0].state),
+            (job.id(), command, JobState::Running)
+        );
         put(server.home().join("go"), 0o644, "");
         let job = snow.job(job.id());
         assert_eq!(outcome(&job).await, (JobState::Exited, Some(7), "in v\n".into()));
         assert_eq!(job.status().offset(1).max_output(3).await.unwrap().output, b"n v");
-        assert_eq!((mode(directory(&server, job.id())), job.stop().await.unwrap().state), (0o700, JobState::Exited));
+        assert_eq!(
+            (mode(directory(&server, job.id())), job.stop().await.unwrap().state),
+            (0o700, JobState::Exited)
+        );
         fails(snow.job("nothing").status().await, ErrorKind::NotFound, &[]);
         fails(snow.job("../x").stop().await, ErrorKind::InvalidInput, &[]);
         fails(snow.shell("true").cwd("gone").detach().await, ErrorKind::NotFound, &[]);
@@ -44,14 +61,22 @@ async fn a_job_survives_its_client_and_reports_its_code() {
 async fn jobs_run_and_stop_under_sudo() {
     let Some(server) = sudoer(Server::builder()) else { return };
     let first = client(&server);
-    let late_sudo = first.host("snow").await.unwrap().shell("until [ -e go ]; do sleep 0.05; done; sudo id -u").detach().await.unwrap();
+    let late_sudo = first
+        .host("snow")
+        .await
+        .unwrap()
+        .shell("until [ -e go ]; do sleep 0.05; done; sudo id -u")
+        .detach()
+        .await
+        .unwrap();
     first.close().await;
     put(server.home().join("go"), 0o644, "");
     let snow = snow(&server).await;
     assert_eq!(outcome(&snow.job(late_sudo.id())).await, (JobState::Exited, Some(0), "0\n".into()));
     eventually("the helper to go", || litter(server.home()).is_empty()).await;
 
-    let job = snow.shell("trap '' TERM; id -u; echo $$ >pids; sleep 300").sudo().detach().await.unwrap();
+    let job =
+        snow.shell("trap '' TERM; id -u; echo $$ >pids; sleep 300").sudo().detach().await.unwrap();
     let pid = pids(&server, 1).await[0];
     assert_eq!(job.stop().await.unwrap().state, JobState::Stopped);
     assert!(!alive(pid));
@@ -77,18 +102,26 @@ async fn version_1_records_are_read_and_old_ones_are_pruned() {
     let server = Server::start();
     let snow = snow(&server).await;
     for (id, version) in [("0ld", 1), ("future", 2)] {
-        let record = format!("version {version}\nstarted 1000\nsudo never\nidentity boot/5\npid 77\nexit 3 1060\n");
+        let record = format!(
+            "version {version}\nstarted 1000\nsudo never\nidentity boot/5\npid 77\nexit 3 1060\n"
+        );
         for (name, content) in [("record", &*record), ("command", "make"), ("log", "done\n")] {
             put(directory(&server, id).join(name), 0o600, content);
         }
     }
     let status = snow.job("0ld").status().await.unwrap();
-    assert_eq!((status.info.exit_code, status.info.duration, &*status.info.command, &*status.output), (Some(3), Some(60), "make", &b"done\n"[..]));
+    assert_eq!(
+        (status.info.exit_code, status.info.duration, &*status.info.command, &*status.output),
+        (Some(3), Some(60), "make", &b"done\n"[..])
+    );
     fails(snow.job("future").status().await, ErrorKind::Unsupported, &["version 2"]);
 
     let recent = snow.shell("true").detach().await.unwrap();
     outcome(&recent).await;
     stdout(snow.shell("cd .local/state/sshops/jobs && touch -d '8 days ago' 0ld/* future/*")).await;
     snow.shell("true").detach().await.unwrap();
-    assert_eq!(["0ld", "future", recent.id()].map(|id| directory(&server, id).exists()), [false, true, true]);
+    assert_eq!(
+        ["0ld", "future", recent.id()].map(|id| directory(&server, id).exists()),
+        [false, true, true]
+    );
 }

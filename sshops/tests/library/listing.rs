@@ -23,15 +23,24 @@ async fn a_listing_is_sorted_follows_no_link_and_names_what_it_could_not_enter()
     server.inside(&format!("chmod 700 {0}/closed; chmod 600 {0}/a/d.txt", tree.display()));
     let fs = snow.fs();
     let all = fs.list("t").recursive().await.unwrap();
-    assert_eq!((names(&all), &*all.unreadable), (vec!["a", "a/c.conf", "a/d.txt", "b.conf", "closed", "link"], &["closed".to_owned()][..]));
+    assert_eq!(
+        (names(&all), &*all.unreadable),
+        (vec!["a", "a/c.conf", "a/d.txt", "b.conf", "closed", "link"], &["closed".to_owned()][..])
+    );
     assert_eq!((all.entries[5].target.as_deref(), &*all.entries[0].owner), (Some("a"), "root"));
-    assert_eq!(names(&snow.fs().sudo().list("~/t").recursive().pattern("*.conf").await.unwrap()), ["a/c.conf", "b.conf", "closed/e.conf"]);
+    assert_eq!(
+        names(&snow.fs().sudo().list("~/t").recursive().pattern("*.conf").await.unwrap()),
+        ["a/c.conf", "b.conf", "closed/e.conf"]
+    );
     assert_eq!(names(&fs.list("t").recursive().pattern("a/*.txt").await.unwrap()), ["a/d.txt"]);
     fails(fs.list("t/closed").await, ErrorKind::PermissionDenied, &["sudo"]);
     fails(fs.list("t/b.conf").await, ErrorKind::InvalidInput, &["not a directory"]);
 
     let found = fs.search("needle", "t").await.unwrap();
-    assert_eq!((found.matches.len(), found.unreadable), (2, ["a/d.txt", "closed"].map(|name| format!("{}/{name}", tree.display())).to_vec()));
+    assert_eq!(
+        (found.matches.len(), found.unreadable),
+        (2, ["a/d.txt", "closed"].map(|name| format!("{}/{name}", tree.display())).to_vec())
+    );
     assert_eq!(snow.fs().sudo().search("needle", "~/t").await.unwrap().matches.len(), 4);
     fails(fs.search("needle", "t/a/d.txt").await, ErrorKind::PermissionDenied, &[]);
 }
@@ -45,7 +54,10 @@ async fn a_cut_listing_holds_the_first_names() {
     assert_eq!((names(&cut), cut.truncated), (vec!["0000", "0001", "0002"], true));
     assert!(!fs.list("many").limit(3000).await.unwrap().truncated);
     // More at once than the handles that one session may have open.
-    futures::future::join_all((0..300).map(|n| fs.read(format!("many/{n:04}")).into_future())).await.into_iter().for_each(|read| assert!(read.unwrap().bytes().is_empty()));
+    futures::future::join_all((0..300).map(|n| fs.read(format!("many/{n:04}")).into_future()))
+        .await
+        .into_iter()
+        .for_each(|read| assert!(read.unwrap().bytes().is_empty()));
 }
 
 #[tokio::test]
@@ -57,7 +69,11 @@ async fn a_name_that_is_not_utf8_is_flagged_and_never_acted_on() {
     }
     let listing = fs.list("d").await.unwrap();
     assert_eq!(listing.entries.iter().filter(|entry| entry.lossy_name).count(), 3);
-    fails(fs.remove(format!("d/{}", listing.entries[0].name)).await, ErrorKind::InvalidInput, &["not UTF-8"]);
+    fails(
+        fs.remove(format!("d/{}", listing.entries[0].name)).await,
+        ErrorKind::InvalidInput,
+        &["not UTF-8"],
+    );
     fails(fs.remove("d").recursive().await, ErrorKind::Unsupported, &["nothing was removed"]);
     assert_eq!(fs.download("d", server.dir().join("copy")).await.unwrap().skipped.len(), 3);
 }
@@ -70,10 +86,23 @@ async fn search_reads_alike_with_gnu_grep_and_busybox() {
         put(root.join("a:1:b.log"), 0o644, b"before\r\n-Fail 'x' caf\xe9\r\nafter\r\n");
         put(root.join("sub/many.txt"), 0o644, "fail\n".repeat(50));
         put(root.join("line\nbreak"), 0o644, "fail\n");
-        let found = fs.search("-(fail|oops) 'x'", "~/s").ignore_case().context(1).include("*.{log,out}").await.unwrap();
-        let lines: Vec<_> = found.matches.iter().map(|line| (line.line, &*line.text, line.context)).collect();
-        assert_eq!(lines, [(1, "before", true), (2, "-Fail 'x' caf\u{fffd}", false), (3, "after", true)]);
-        assert_eq!((&*found.matches[0].path, found.unreadable.len()), (root.join("a:1:b.log").to_str().unwrap(), 1));
+        let found = fs
+            .search("-(fail|oops) 'x'", "~/s")
+            .ignore_case()
+            .context(1)
+            .include("*.{log,out}")
+            .await
+            .unwrap();
+        let lines: Vec<_> =
+            found.matches.iter().map(|line| (line.line, &*line.text, line.context)).collect();
+        assert_eq!(
+            lines,
+            [(1, "before", true), (2, "-Fail 'x' caf\u{fffd}", false), (3, "after", true)]
+        );
+        assert_eq!(
+            (&*found.matches[0].path, found.unreadable.len()),
+            (root.join("a:1:b.log").to_str().unwrap(), 1)
+        );
         for (most, count, truncated) in [(10, 10, true), (50, 50, false)] {
             let found = fs.search("fail", "s/sub/many.txt").max_matches(most).await.unwrap();
             assert_eq!((found.matches.len(), found.truncated), (count, truncated));

@@ -35,7 +35,14 @@ async fn key_files_of_each_type_and_format_log_in() {
     for (index, args) in kinds.into_iter().enumerate() {
         let key = key(&server, &format!("key{index}"), args);
         authorize(&server, &key);
-        server.add_host(&format!("k{index}"), &format!("IdentityFile /missing\nIdentityFile {}\nIdentityFile {}", wrong.display(), key.display()));
+        server.add_host(
+            &format!("k{index}"),
+            &format!(
+                "IdentityFile /missing\nIdentityFile {}\nIdentityFile {}",
+                wrong.display(),
+                key.display()
+            ),
+        );
         let client = builder(&server).prompter(Person::saying("open sesame")).build().unwrap();
         let result = client.host(format!("k{index}")).await.unwrap().shell("true").await;
         assert!(result.is_ok(), "{args:?}: {result:?}");
@@ -45,7 +52,8 @@ async fn key_files_of_each_type_and_format_log_in() {
 #[tokio::test]
 async fn a_passphrase_is_asked_once_and_only_for_a_key_that_the_server_wants() {
     let server = Server::start();
-    let [unwanted, wanted] = ["a", "b"].map(|name| key(&server, name, &["-N", "open sesame", "-a", "1"]));
+    let [unwanted, wanted] =
+        ["a", "b"].map(|name| key(&server, name, &["-N", "open sesame", "-a", "1"]));
     authorize(&server, &wanted);
     let files = format!("IdentityFile {}\nIdentityFile {}", unwanted.display(), wanted.display());
     server.add_host("one", &files);
@@ -56,38 +64,87 @@ async fn a_passphrase_is_asked_once_and_only_for_a_key_that_the_server_wants() {
     works(&client.host("two").await.unwrap()).await;
     assert_eq!(person.questions(), 1);
     let unattended = builder(&server).option("BatchMode=yes").build().unwrap();
-    fails(unattended.host("one").await.unwrap().shell("true").await, ErrorKind::Auth, &["passphrase", "ssh-add", "wants: publickey"]);
+    fails(
+        unattended.host("one").await.unwrap().shell("true").await,
+        ErrorKind::Auth,
+        &["passphrase", "ssh-add", "wants: publickey"],
+    );
 }
 
 #[tokio::test]
 async fn a_pub_file_picks_one_of_many_agent_keys_and_the_agent_is_forwarded_only_on_request() {
     let (server, agent) = (Server::start(), Agent::start());
-    let keys: Vec<_> = (0..8).map(|index| key(&server, &format!("k{index}"), if index == 7 { &["-t", "rsa", "-b", "2048"] } else { &[] })).collect();
+    let keys: Vec<_> = (0..8)
+        .map(|index| {
+            key(
+                &server,
+                &format!("k{index}"),
+                if index == 7 { &["-t", "rsa", "-b", "2048"] } else { &[] },
+            )
+        })
+        .collect();
     keys.iter().for_each(|key| agent.add(key));
     authorize(&server, &keys[7]);
     std::fs::remove_file(&keys[7]).unwrap();
     let with_agent = format!("IdentityAgent \"{}\"\n", agent.socket().display());
-    let picking = format!("{with_agent}IdentitiesOnly yes\nIdentityFile {}.pub\n", keys[7].display());
+    let picking =
+        format!("{with_agent}IdentitiesOnly yes\nIdentityFile {}.pub\n", keys[7].display());
     server.add_host("all", &format!("{with_agent}IdentitiesOnly no"));
     server.add_host("picked", &picking);
     server.add_host("forwarding", &format!("{picking}ForwardAgent yes"));
-    fails(host(&server, "all").await.shell("true").await, ErrorKind::Auth, &["agent key SHA256:", "IdentitiesOnly"]);
-    assert_eq!(stdout(host(&server, "picked").await.shell("echo \"[$SSH_AUTH_SOCK]\"")).await, "[]\n");
-    assert_eq!(stdout(host(&server, "forwarding").await.command(tool("ssh-add").unwrap().to_str().unwrap()).arg("-l")).await.lines().count(), 8);
+    fails(
+        host(&server, "all").await.shell("true").await,
+        ErrorKind::Auth,
+        &["agent key SHA256:", "IdentitiesOnly"],
+    );
+    assert_eq!(
+        stdout(host(&server, "picked").await.shell("echo \"[$SSH_AUTH_SOCK]\"")).await,
+        "[]\n"
+    );
+    assert_eq!(
+        stdout(
+            host(&server, "forwarding")
+                .await
+                .command(tool("ssh-add").unwrap().to_str().unwrap())
+                .arg("-l")
+        )
+        .await
+        .lines()
+        .count(),
+        8
+    );
 }
 
 #[tokio::test]
 async fn a_user_certificate_logs_in_from_a_file_or_with_the_agent() {
     let (server, agent) = (Server::start(), Agent::start());
     let authority = key(&server, "ca", &[]);
-    std::fs::write(server.authorized_keys(), format!("cert-authority {}", read(authority.with_extension("pub")))).unwrap();
+    std::fs::write(
+        server.authorized_keys(),
+        format!("cert-authority {}", read(authority.with_extension("pub"))),
+    )
+    .unwrap();
     for (name, args) in [("ed", &[][..]), ("rsa", &["-t", "rsa", "-b", "2048"])] {
         let key = key(&server, name, args);
         agent.add(&key);
         let mut sign = std::process::Command::new(tool("ssh-keygen").unwrap());
-        assert!(sign.args(["-q", "-I", "id", "-n", server.user(), "-s"]).arg(&authority).arg(key.with_extension("pub")).status().unwrap().success());
+        assert!(
+            sign.args(["-q", "-I", "id", "-n", server.user(), "-s"])
+                .arg(&authority)
+                .arg(key.with_extension("pub"))
+                .status()
+                .unwrap()
+                .success()
+        );
         server.add_host(name, &format!("IdentityFile {}", key.display()));
-        server.add_host(&format!("agent-{name}"), &format!("IdentitiesOnly yes\nIdentityFile {}\nIdentityAgent \"{}\"", key.display(), agent.socket().display()));
+        server.add_host(
+            &format!("agent-{name}"),
+            &format!(
+                "IdentitiesOnly yes\nIdentityFile {}\nIdentityAgent \"{}\"",
+                key.display(),
+                agent.socket().display()
+            ),
+        );
         works(&host(&server, name).await).await;
         works(&host(&server, &format!("agent-{name}")).await).await;
     }
@@ -95,8 +152,13 @@ async fn a_user_certificate_logs_in_from_a_file_or_with_the_agent() {
 
 #[tokio::test]
 async fn a_stored_password_serves_each_method_and_several_in_a_row() {
-    for methods in ["password", "keyboard-interactive", "publickey,password", "keyboard-interactive,publickey"] {
-        let options = Server::builder().account().option("PasswordAuthentication yes").option("KbdInteractiveAuthentication yes");
+    for methods in
+        ["password", "keyboard-interactive", "publickey,password", "keyboard-interactive,publickey"]
+    {
+        let options = Server::builder()
+            .account()
+            .option("PasswordAuthentication yes")
+            .option("KbdInteractiveAuthentication yes");
         let server = start!(options.option(format!("AuthenticationMethods {methods}")));
         server.store_secret("snow", &format!("{PASSWORD}\r"));
         works(&snow(&server).await).await;
@@ -105,20 +167,38 @@ async fn a_stored_password_serves_each_method_and_several_in_a_row() {
 
 #[tokio::test]
 async fn a_password_goes_once_and_only_to_its_verified_alias() {
-    let options = Server::builder().account().option("PasswordAuthentication yes").option("KbdInteractiveAuthentication yes");
+    let options = Server::builder()
+        .account()
+        .option("PasswordAuthentication yes")
+        .option("KbdInteractiveAuthentication yes");
     let server = start!(options.option("PubkeyAuthentication no"));
     server.store_secret("snow", PASSWORD);
-    fails(host(&server, "tester@snow").await.shell("true").await, ErrorKind::Auth, &["only to an alias"]);
-    let unverified = builder(&server).option("StrictHostKeyChecking=no").option("UserKnownHostsFile=/dev/null").build().unwrap();
-    fails(unverified.host("snow").await.unwrap().shell("true").await, ErrorKind::Auth, &["not verified"]);
+    fails(
+        host(&server, "tester@snow").await.shell("true").await,
+        ErrorKind::Auth,
+        &["only to an alias"],
+    );
+    let unverified = builder(&server)
+        .option("StrictHostKeyChecking=no")
+        .option("UserKnownHostsFile=/dev/null")
+        .build()
+        .unwrap();
+    fails(
+        unverified.host("snow").await.unwrap().shell("true").await,
+        ErrorKind::Auth,
+        &["not verified"],
+    );
     put(server.client_home().join(".ssh/snow.secret"), 0o640, PASSWORD);
     fails(snow(&server).await.shell("true").await, ErrorKind::Auth, &["chmod 600"]);
     assert_eq!(server.logins(), 0);
 
     server.store_secret("snow", "not this one");
     let error = snow(&server).await.shell("true").await.unwrap_err();
-    assert!(error.kind() == ErrorKind::Auth && !error.to_string().contains("not this one"), "{error}");
-    assert!(error.to_string().contains("Tried: keyboard-interactive."), "{error}");
+    assert!(
+        error.kind() == ErrorKind::Auth && !error.to_string().contains("not this one"),
+        "{error}"
+    );
+    assert!(error.to_string().contains("keyboard-interactive. The server wants"), "{error}");
     assert!(!server.log().contains("Failed password"));
 }
 
@@ -130,8 +210,15 @@ async fn a_secret_source_or_a_person_can_give_the_password() {
             Ok((alias == "snow").then(|| Secret::new(PASSWORD)))
         }
     }
-    let server = start!(Server::builder().account().option("PasswordAuthentication yes").option("PubkeyAuthentication no"));
-    for client in [builder(&server).secret_source(Vault), builder(&server).prompter(Person::saying(PASSWORD))] {
+    let server = start!(
+        Server::builder()
+            .account()
+            .option("PasswordAuthentication yes")
+            .option("PubkeyAuthentication no")
+    );
+    for client in
+        [builder(&server).secret_source(Vault), builder(&server).prompter(Person::saying(PASSWORD))]
+    {
         works(&client.build().unwrap().host("snow").await.unwrap()).await;
     }
 }

@@ -20,18 +20,27 @@ pub struct Mock {
 }
 
 impl Mock {
-    pub async fn start(keys_of: &Server, version: &'static str, code: Option<&'static str>) -> Self {
+    pub async fn start(
+        keys_of: &Server,
+        version: &'static str,
+        code: Option<&'static str>,
+    ) -> Self {
         let mut config = Config::default();
         config.server_id = SshId::Standard(version.into());
         config.auth_rejection_time = std::time::Duration::ZERO;
-        config.keys = vec![russh::keys::load_secret_key(keys_of.host_key_path("ed25519"), None).unwrap()];
+        config.keys =
+            vec![russh::keys::load_secret_key(keys_of.host_key_path("ed25519"), None).unwrap()];
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         keys_of.add_host("odd", &format!("Port {}", listener.local_addr().unwrap().port()));
         let mock = Self { code, commands: Arc::default(), logins: Arc::default(), served: false };
         let (config, handler) = (Arc::new(config), mock.clone());
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
-                tokio::spawn(russh::server::run_stream(config.clone(), socket, handler.clone()).await.unwrap());
+                tokio::spawn(
+                    russh::server::run_stream(config.clone(), socket, handler.clone())
+                        .await
+                        .unwrap(),
+                );
             }
         });
         mock
@@ -49,9 +58,19 @@ impl Handler for Mock {
         Ok(if self.code.is_none() { Auth::Accept } else { Auth::reject() })
     }
 
-    async fn auth_keyboard_interactive<'a>(&'a mut self, _: &str, _: &str, response: Option<Response<'a>>) -> Result<Auth, Self::Error> {
+    async fn auth_keyboard_interactive<'a>(
+        &'a mut self,
+        _: &str,
+        _: &str,
+        response: Option<Response<'a>>,
+    ) -> Result<Auth, Self::Error> {
         Ok(match response.and_then(|mut answers| answers.next()) {
-            None => Auth::Partial { name: "".into(), instructions: "".into(), prompts: vec![("One-time password: ".into(), false)].into() },
+            None if self.code.is_none() => Auth::reject(),
+            None => Auth::Partial {
+                name: "".into(),
+                instructions: "".into(),
+                prompts: vec![("One-time password: ".into(), false)].into(),
+            },
             Some(answer) if Some(&answer[..]) == self.code.map(str::as_bytes) => Auth::Accept,
             Some(_) => Auth::reject(),
         })
@@ -62,14 +81,24 @@ impl Handler for Mock {
         Ok(())
     }
 
-    async fn channel_open_session(&mut self, _: Channel<Msg>, reply: ChannelOpenHandle, _: &mut Session) -> Result<(), Self::Error> {
+    async fn channel_open_session(
+        &mut self,
+        _: Channel<Msg>,
+        reply: ChannelOpenHandle,
+        _: &mut Session,
+    ) -> Result<(), Self::Error> {
         if !self.served {
             reply.accept().await;
         }
         Ok(())
     }
 
-    async fn exec_request(&mut self, id: ChannelId, command: &[u8], session: &mut Session) -> Result<(), Self::Error> {
+    async fn exec_request(
+        &mut self,
+        id: ChannelId,
+        command: &[u8],
+        session: &mut Session,
+    ) -> Result<(), Self::Error> {
         self.served = self.code.is_none();
         self.commands.lock().unwrap().push(text(command));
         session.channel_success(id)?;
@@ -97,7 +126,8 @@ async fn windows_and_routers_get_the_command_as_it_is() {
 
 #[tokio::test]
 async fn a_forced_command_needs_raw() {
-    let server = start!(Server::builder().option("ForceCommand echo \"got $SSH_ORIGINAL_COMMAND\""));
+    let server =
+        start!(Server::builder().option("ForceCommand echo \"got $SSH_ORIGINAL_COMMAND\""));
     let snow = snow(&server).await;
     fails(snow.shell("deploy 'a b'").await, ErrorKind::Unsupported, &["raw"]);
     assert_eq!(stdout(snow.shell("deploy 'a b'").raw()).await, "got deploy 'a b'\n");
@@ -105,16 +135,23 @@ async fn a_forced_command_needs_raw() {
 
 #[tokio::test]
 async fn without_sftp_whole_files_go_through_the_shell() {
-    let noisy = Server::builder().shell("bash").setup("echo 'echo welcome' >\"$REMOTE_HOME/.bashrc\"");
+    let noisy =
+        Server::builder().shell("bash").setup("echo 'echo welcome' >\"$REMOTE_HOME/.bashrc\"");
     for options in [noisy, Server::builder().shell("busybox").option("Subsystem sftp /missing")] {
         let server = start!(options);
         let (fs, file) = (snow(&server).await.fs(), server.home().join("a b"));
         fs.write("~/a b", noise(300_000)).mode(0o640).await.unwrap();
         assert!(fs.read("a b").await.unwrap().bytes() == noise(300_000));
         symlink("a b", server.home().join("link")).unwrap();
-        assert_eq!(fs.write("link", "one\n").await.unwrap().unchecked, ["acl", "xattrs", "selinux"]);
+        assert_eq!(
+            fs.write("link", "one\n").await.unwrap().unchecked,
+            ["acl", "xattrs", "selinux"]
+        );
         let edited = fs.edit("link", "one", "two").backup().await.unwrap();
-        assert_eq!((read(&file), mode(&file), read(edited.written.backup_path.unwrap())), ("two\n".into(), 0o640, "one\n".into()));
+        assert_eq!(
+            (read(&file), mode(&file), read(edited.written.backup_path.unwrap())),
+            ("two\n".into(), 0o640, "one\n".into())
+        );
         assert!(!fs.write("link", "two\n").await.unwrap().changed);
         fails(fs.write("link", "").validate("test -s %s").await, ErrorKind::Validation, &[]);
         fails(fs.write("no/file", "x").await, ErrorKind::NotFound, &[]);
@@ -126,11 +163,20 @@ async fn without_sftp_whole_files_go_through_the_shell() {
 
 #[tokio::test]
 async fn a_chrooted_sftp_account_does_all_that_needs_no_shell() {
-    let options = Server::builder().account().option("ForceCommand internal-sftp").option("ChrootDirectory /run/jail");
-    let server = start!(options.setup("mkdir -p /run/jail/up && chmod 755 /run /run/jail && chown tester /run/jail/up"));
+    let options = Server::builder()
+        .account()
+        .option("ForceCommand internal-sftp")
+        .option("ChrootDirectory /run/jail");
+    let server =
+        start!(options.setup(
+            "mkdir -p /run/jail/up && chmod 755 /run /run/jail && chown tester /run/jail/up"
+        ));
     let fs = snow(&server).await.fs();
     fs.write("/up/a", "one").mode(0o640).await.unwrap();
-    assert_eq!(fs.edit("/up/a", "one", "two").await.unwrap().written.unchecked, ["acl", "xattrs", "selinux", "hard_links"]);
+    assert_eq!(
+        fs.edit("/up/a", "one", "two").await.unwrap().written.unchecked,
+        ["acl", "xattrs", "selinux", "hard_links"]
+    );
     let metadata = fs.stat("up/a").checksum().await.unwrap();
     assert_eq!((metadata.mode, metadata.sha256), (0o640, fs.read("/up/a").await.unwrap().sha256()));
     assert_eq!(fs.list("/").recursive().await.unwrap().entries.len(), 2);

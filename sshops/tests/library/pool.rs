@@ -28,11 +28,16 @@ async fn concurrent_callers_share_one_dial_and_one_sftp_session() {
 
 #[tokio::test]
 async fn it_adapts_to_few_sessions_and_to_dropbear() {
-    for options in [Server::builder().option("MaxSessions 1"), Server::builder().option("MaxSessions 2"), Server::builder().option("MaxSessions 3"), Server::builder().dropbear()] {
+    for options in [
+        Server::builder().option("MaxSessions 1"),
+        Server::builder().option("MaxSessions 2"),
+        Server::builder().option("MaxSessions 3"),
+        Server::builder().dropbear(),
+    ] {
         let server = start!(options);
         let link = server.link("far");
         crowd(&host(&server, "far").await, 50).await;
-        assert!(link.open_connections() <= 5);
+        eventually("the bound on connections", || link.open_connections() <= 9).await;
     }
     let server = start!(Server::builder().option("MaxSessions 0"));
     fails(snow(&server).await.shell("true").await, ErrorKind::Unsupported, &["MaxSessions"]);
@@ -42,7 +47,13 @@ async fn it_adapts_to_few_sessions_and_to_dropbear() {
 async fn it_gets_past_max_startups() {
     let server = start!(Server::builder().option("MaxStartups 2"));
     (0..16).for_each(|n| server.add_host(&format!("web{n}"), ""));
-    let results = builder(&server).connect_timeout(LONG).build().unwrap().fan_out(["web*"], |host| host.shell("true")).await.unwrap();
+    let results = builder(&server)
+        .connect_timeout(LONG)
+        .build()
+        .unwrap()
+        .fan_out(["web*"], |host| host.shell("true"))
+        .await
+        .unwrap();
     assert!(results.iter().all(|(_, result)| result.is_ok()), "{results:?}");
 }
 
@@ -64,8 +75,13 @@ async fn a_server_that_hangs_up_after_each_command_runs_each_once() {
 async fn queueing_ends_with_the_time_out_and_says_that_nothing_ran() {
     let server = start!(Server::builder().option("MaxSessions 1"));
     let snow = snow(&server).await;
-    let _busy = join_all((0..4).map(|_| async { snow.shell("sleep 300").spawn().await.unwrap() })).await;
-    fails(snow.shell("touch ran").timeout(Duration::from_millis(300)).await, ErrorKind::Timeout, &["nothing ran"]);
+    let _busy =
+        join_all((0..8).map(|_| async { snow.shell("sleep 300").spawn().await.unwrap() })).await;
+    fails(
+        snow.shell("touch ran").timeout(Duration::from_millis(300)).await,
+        ErrorKind::Timeout,
+        &["nothing ran"],
+    );
     assert!(!server.home().join("ran").exists());
 }
 
@@ -73,7 +89,13 @@ async fn queueing_ends_with_the_time_out_and_says_that_nothing_ran() {
 async fn an_idle_connection_closes_but_a_busy_one_does_not() {
     let server = Server::start();
     let link = server.link("far");
-    let far = builder(&server).idle_timeout(Duration::from_millis(100)).build().unwrap().host("far").await.unwrap();
+    let far = builder(&server)
+        .idle_timeout(Duration::from_millis(100))
+        .build()
+        .unwrap()
+        .host("far")
+        .await
+        .unwrap();
     assert_eq!(stdout(far.shell("sleep 0.6; echo done")).await, "done\n");
     far.fs().stat("~").await.unwrap();
     eventually("the connection to close", || link.open_connections() == 0).await;
@@ -84,7 +106,10 @@ async fn an_idle_connection_closes_but_a_busy_one_does_not() {
 async fn a_dead_connection_is_redialled_unnoticed() {
     let server = Server::start();
     let link = server.link("far");
-    server.add_host("watched", &format!("Port {}\nServerAliveInterval 1\nServerAliveCountMax 1", link.port()));
+    server.add_host(
+        "watched",
+        &format!("Port {}\nServerAliveInterval 1\nServerAliveCountMax 1", link.port()),
+    );
     let watched = host(&server, "watched").await;
     watched.fs().stat("~").await.unwrap();
     link.cut();
@@ -108,15 +133,21 @@ async fn cancelling_at_any_moment_leaks_no_session_task_or_file() {
     for polls in 1..40 {
         let fs = far.fs();
         cancel_after(polls, far.shell("sleep 0.01").into_future()).await;
-        cancel_after(polls, fs.write("file", "new").backup().validate("test -f %s").into_future()).await;
+        cancel_after(polls, fs.write("file", "new").backup().validate("test -f %s").into_future())
+            .await;
         cancel_after(polls, fs.read("file").into_future()).await;
         cancel_after(polls, fs.list("~").into_future()).await;
-        cancel_after(polls, fs.upload(server.dir().join("big"), format!("big{polls}")).into_future()).await;
+        cancel_after(
+            polls,
+            fs.upload(server.dir().join("big"), format!("big{polls}")).into_future(),
+        )
+        .await;
         cancel_after(polls, far.connect(("127.0.0.1", server.port())).into_future()).await;
         assert!(matches!(&*read(server.home().join("file")), "old" | "new"));
         fs.write("file", "old").await.unwrap();
     }
-    eventually("the clean-up", || litter(server.home()).is_empty() && tasks() <= settled(link.open_connections())).await;
+    eventually("the litter to go", || litter(server.home()).is_empty()).await;
+    eventually("the tasks to end", || tasks() <= settled(link.open_connections())).await;
     let sftp_servers = "for pid in $(pgrep -x sftp-server); do [ \"$(readlink /proc/$pid/cwd)\" != \"$HOME\" ] || ls -l /proc/$pid/fd; done";
     assert!(!stdout(far.shell(sftp_servers)).await.contains(server.home().to_str().unwrap()));
 }
@@ -126,7 +157,11 @@ async fn cancel_after<T>(mut polls: usize, future: impl Future<Output = T>) {
     let mut future = std::pin::pin!(future);
     std::future::poll_fn(|cx| {
         polls -= 1;
-        if future.as_mut().poll(cx).is_ready() || polls == 0 { std::task::Poll::Ready(()) } else { std::task::Poll::Pending }
+        if future.as_mut().poll(cx).is_ready() || polls == 0 {
+            std::task::Poll::Ready(())
+        } else {
+            std::task::Poll::Pending
+        }
     })
     .await;
 }

@@ -23,7 +23,13 @@ async fn stop_and_check(server: &Server, command: Command) {
 
 #[tokio::test]
 async fn all_processes_end_on_each_kind_of_server_and_others_are_left_alone() {
-    let kinds = [Server::builder(), Server::builder().account().shell("zsh"), Server::builder().shell("busybox"), Server::builder().dropbear(), Server::builder().option("MaxSessions 1")];
+    let kinds = [
+        Server::builder(),
+        Server::builder().account().shell("zsh"),
+        Server::builder().shell("busybox"),
+        Server::builder().dropbear(),
+        Server::builder().option("MaxSessions 1"),
+    ];
     for options in kinds {
         let server = start!(options);
         let snow = snow(&server).await;
@@ -49,7 +55,12 @@ async fn roots_processes_end_too() {
 #[tokio::test]
 async fn what_cannot_be_killed_is_not_reported_as_stopped() {
     let server = start!(Server::builder().sudoers("tester ALL=(ALL) NOPASSWD: /usr/bin/env"));
-    let child = snow(&server).await.shell("sudo env sh -c \"trap '' TERM; echo \\$\\$ >pids; exec sleep 300\"").spawn().await.unwrap();
+    let child = snow(&server)
+        .await
+        .shell("sudo env sh -c \"trap '' TERM; echo \\$\\$ >pids; exec sleep 300\"")
+        .spawn()
+        .await
+        .unwrap();
     let pid = pids(&server, 1).await[0];
     assert!(!child.stop().await.unwrap().stopped() && alive(pid));
 }
@@ -58,8 +69,15 @@ async fn what_cannot_be_killed_is_not_reported_as_stopped() {
 async fn a_time_out_gives_the_output_so_far() {
     let server = Server::start();
     let snow = snow(&server).await;
-    let out = snow.shell("trap 'echo last words; exit' TERM; echo $$ >pids; echo begun; sleep 300 & wait").timeout(Duration::from_secs(2)).await.unwrap();
-    assert_eq!((out.status(), out.stopped(), &*text(out.stdout())), (&Status::TimedOut, true, "begun\nlast words\n"));
+    let out = snow
+        .shell("trap 'echo last words; exit' TERM; echo $$ >pids; echo begun; sleep 300 & wait")
+        .timeout(Duration::from_secs(2))
+        .await
+        .unwrap();
+    assert_eq!(
+        (out.status(), out.stopped(), &*text(out.stdout())),
+        (&Status::TimedOut, true, "begun\nlast words\n")
+    );
     assert!(!alive(pids(&server, 1).await[0]));
 }
 
@@ -83,7 +101,12 @@ async fn on_a_frozen_link_the_command_is_stopped_through_a_new_one() {
     let server = Server::start();
     let link = server.link("far");
     let far = host(&server, "far").await;
-    let child = far.shell("echo $$ >pids; sleep 300").timeout(Duration::from_secs(3)).spawn().await.unwrap();
+    let child = far
+        .shell("echo $$ >pids; sleep 300")
+        .timeout(Duration::from_secs(3))
+        .spawn()
+        .await
+        .unwrap();
     let pid = pids(&server, 1).await[0];
     link.freeze();
     let out = child.wait().await.unwrap();

@@ -10,8 +10,18 @@ async fn always_covers_the_whole_command_in_the_users_shell() {
         let Some(server) = sudoer(Server::builder().shell(shell)) else { return };
         let snow = snow(&server).await;
         put(server.home().join("secret/x"), 0o600, "");
-        let out = snow.shell("id -u; id -u; ls; printenv V; cat").cwd("~/secret").env("V", "v").stdin("in").sudo().await.unwrap();
-        assert_eq!((&*text(out.stdout()), out.stderr(), out.sudo_used()), ("0\n0\nx\nv\nin", &b""[..], true));
+        let out = snow
+            .shell("id -u; id -u; ls; printenv V; cat")
+            .cwd("~/secret")
+            .env("V", "v")
+            .stdin("in")
+            .sudo()
+            .await
+            .unwrap();
+        assert_eq!(
+            (&*text(out.stdout()), out.stderr(), out.sudo_used()),
+            ("0\n0\nx\nv\nin", &b""[..], true)
+        );
         assert_eq!(stdout(snow.shell("id -u").sudo().login()).await, "0\n");
     }
 }
@@ -20,14 +30,24 @@ async fn always_covers_the_whole_command_in_the_users_shell() {
 async fn auto_serves_a_sudo_anywhere_and_leaves_nothing() {
     let Some(server) = sudoer(Server::builder()) else { return };
     let snow = snow(&server).await;
-    for command in ["sudo id -u", "echo 0 | sudo cat", "true\nx=$(sudo id -u 2>/dev/null); echo $x", "echo -u | xargs sudo id", "/usr/bin/sudo id -u", "sudo id -u | sudo cat"] {
+    for command in [
+        "sudo id -u",
+        "echo 0 | sudo cat",
+        "true\nx=$(sudo id -u 2>/dev/null); echo $x",
+        "echo -u | xargs sudo id",
+        "/usr/bin/sudo id -u",
+        "sudo id -u | sudo cat",
+    ] {
         let out = snow.shell(command).timeout(LONG).await.unwrap();
         assert_eq!((&*text(out.stdout()), out.sudo_used()), ("0\n", true), "{command}: {out:?}");
     }
     assert_eq!(stdout(snow.shell("sudo cat").stdin("mine")).await, "mine");
     assert_eq!(stdout(snow.shell("sudo id -u").login()).await, "0\n");
     assert!(!snow.shell("echo sudo").await.unwrap().sudo_used());
-    assert_eq!(snow.shell("sudo id").sudo_mode(Sudo::Never).await.unwrap().status(), &Status::Exited(1));
+    assert_eq!(
+        snow.shell("sudo id").sudo_mode(Sudo::Never).await.unwrap().status(),
+        &Status::Exited(1)
+    );
     assert_eq!(litter(server.home()), [""; 0]);
     let calls = (0..30).map(|_| stdout(snow.shell("sudo id -u")));
     assert!(futures::future::join_all(calls).await.iter().all(|id| id == "0\n"));
@@ -46,7 +66,10 @@ async fn the_password_is_in_no_argv_environment_or_file() {
 
 #[tokio::test]
 async fn a_wrong_or_missing_password_fails_after_at_most_one_attempt() {
-    let server = start!(Server::builder().sudoers("Defaults logfile=/var/log/sudo.log, loglinelen=0\ntester ALL=(ALL) ALL"));
+    let server = start!(
+        Server::builder()
+            .sudoers("Defaults logfile=/var/log/sudo.log, loglinelen=0\ntester ALL=(ALL) ALL")
+    );
     let snow = snow(&server).await;
     fails(snow.shell("true").sudo().await, ErrorKind::Sudo, &["snow.secret"]);
     fails(snow.shell("sudo true; touch went-on").await, ErrorKind::Sudo, &["snow.secret"]);
@@ -55,7 +78,9 @@ async fn a_wrong_or_missing_password_fails_after_at_most_one_attempt() {
     fails(snow.shell("sudo true; touch went-on").await, ErrorKind::Sudo, &["refused the password"]);
     let log = || server.inside("cat /var/log/sudo.log; true");
     eventually("sudo to log it", || log().contains("1 incorrect password attempt")).await;
-    assert!(!log().contains("incorrect password attempts") && !server.home().join("went-on").exists());
+    assert!(
+        !log().contains("incorrect password attempts") && !server.home().join("went-on").exists()
+    );
     server.store_secret("snow", PASSWORD);
     assert_eq!(stdout(snow.shell("id -u # for the log").sudo()).await, "0\n");
     assert!(log().contains("for the log"));
@@ -76,7 +101,10 @@ async fn refusals_are_sudo_errors_that_say_what_to_do() {
     for (options, words) in [
         (Server::builder().sudoers("root ALL=(ALL) ALL"), "sudoers"),
         (Server::builder().sudoers("Defaults requiretty\ntester ALL=(ALL) ALL"), "pty"),
-        (Server::builder().account().shell("dash").setup("mount --bind /dev/null /usr/bin/sudo"), "not installed"),
+        (
+            Server::builder().account().shell("dash").setup("mount --bind /dev/null /usr/bin/sudo"),
+            "not installed",
+        ),
     ] {
         let server = start!(options);
         server.store_secret("snow", PASSWORD);
@@ -92,9 +120,12 @@ async fn refusals_are_sudo_errors_that_say_what_to_do() {
 
 #[tokio::test]
 async fn a_rule_for_one_command_works_through_auto_with_a_single_session() {
-    let server = start!(Server::builder().option("MaxSessions 1").sudoers("tester ALL=(root) /usr/bin/id -u"));
+    let server = start!(
+        Server::builder().option("MaxSessions 1").sudoers("tester ALL=(root) /usr/bin/id -u")
+    );
     let person = Person::saying(PASSWORD);
-    let snow = builder(&server).prompter(person.clone()).build().unwrap().host("snow").await.unwrap();
+    let snow =
+        builder(&server).prompter(person.clone()).build().unwrap().host("snow").await.unwrap();
     assert_eq!(stdout(snow.shell("sudo id -u")).await, "0\n");
     fails(snow.shell("id -u").sudo().await, ErrorKind::Sudo, &["not allowed"]);
     assert_eq!(person.questions(), 1);

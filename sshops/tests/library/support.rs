@@ -84,7 +84,10 @@ pub fn mode(path: impl AsRef<Path>) -> u32 {
 
 /// The temporary files of sshops in `directory`.
 pub fn litter(directory: &Path) -> Vec<String> {
-    let names = directory.read_dir().unwrap().map(|entry| entry.unwrap().file_name().to_string_lossy().into_owned());
+    let names = directory
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().to_string_lossy().into_owned());
     names.filter(|name| name.starts_with(".sshops")).collect()
 }
 

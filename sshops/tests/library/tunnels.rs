@@ -16,7 +16,10 @@ async fn connect(port: u16) -> TcpStream {
 /// Sends `data` and then EOF, and reads until the peer's EOF.
 pub async fn exchange(stream: impl AsyncRead + AsyncWrite, data: &[u8]) -> io::Result<Vec<u8>> {
     let ((mut from, mut to), mut answer) = (tokio::io::split(stream), Vec::new());
-    tokio::try_join!(async { to.write_all(data).await.and(to.shutdown().await) }, from.read_to_end(&mut answer))?;
+    tokio::try_join!(
+        async { to.write_all(data).await.and(to.shutdown().await) },
+        from.read_to_end(&mut answer)
+    )?;
     Ok(answer)
 }
 
@@ -36,7 +39,12 @@ async fn each_kind_carries_data_and_half_close() {
 
     let socks = snow.socks_tunnel(0).await.unwrap();
     let (mut client, mut replies) = (connect(socks.local_port()).await, [9; 12]);
-    client.write_all(&[&[5, 1, 0, 5, 1, 0, 3, 9][..], b"localhost", &echo.port().to_be_bytes()].concat()).await.unwrap();
+    client
+        .write_all(
+            &[&[5, 1, 0, 5, 1, 0, 3, 9][..], b"localhost", &echo.port().to_be_bytes()].concat(),
+        )
+        .await
+        .unwrap();
     client.read_exact(&mut replies).await.unwrap();
     assert_eq!(replies[..4], [5, 0, 5, 0]);
     echoes(client, 1000).await;
@@ -45,7 +53,8 @@ async fn each_kind_carries_data_and_half_close() {
     let listener = UnixListener::bind(&path).unwrap();
     let unix = snow.tunnel(0, Endpoint::Unix(path.to_str().unwrap().to_owned())).await.unwrap();
     let service = async { exchange(listener.accept().await.unwrap().0, b"pong").await.unwrap() };
-    let (asked, answered) = tokio::join!(service, exchange(connect(unix.local_port()).await, b"ping"));
+    let (asked, answered) =
+        tokio::join!(service, exchange(connect(unix.local_port()).await, b"ping"));
     assert_eq!((&*asked, &*answered.unwrap()), (&b"ping"[..], &b"pong"[..]));
 
     let remote_port = remote.info().remote_port.unwrap();
@@ -104,7 +113,10 @@ async fn stalled_clients_hold_up_nobody_and_pin_bounded_memory() {
     for _ in 0..24 {
         stalled.push(connect(tunnel.local_port()).await);
     }
-    eventually("a reset", || tunnel.info().last_error.is_some_and(|error| error.contains("stopped reading"))).await;
+    eventually("a reset", || {
+        tunnel.info().last_error.is_some_and(|error| error.contains("stopped reading"))
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -128,18 +140,28 @@ async fn five_hundred_clients_are_served_at_once() {
 
 #[tokio::test]
 async fn failures_are_told() {
-    let server = start!(Server::builder().option("PermitOpen 127.0.0.1:*").option("AllowTcpForwarding local"));
+    let server = start!(
+        Server::builder().option("PermitOpen 127.0.0.1:*").option("AllowTcpForwarding local")
+    );
     let snow = snow(&server).await;
     fails(snow.tunnel(server.port(), ("127.0.0.1", 1)).await, ErrorKind::Conflict, &["in use"]);
     fails(snow.tunnel(0, ("127.0.0.1", 0)).await, ErrorKind::InvalidInput, &["port"]);
-    fails(snow.remote_tunnel(0, ("127.0.0.1", server.port())).await, ErrorKind::Conflict, &["forbids"]);
+    fails(
+        snow.remote_tunnel(0, ("127.0.0.1", server.port())).await,
+        ErrorKind::Conflict,
+        &["forbids"],
+    );
     // Bound and not listening, so it is ours and refuses.
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
     for (target, words) in [("127.0.0.1", "refused"), ("localhost", "forbids")] {
         let tunnel = snow.tunnel(0, (target, closed.local_addr().unwrap().port())).await.unwrap();
-        assert!(connect(tunnel.local_port()).await.read(&mut [0]).await.is_err() && !tunnel.info().open_to_network);
-        eventually(words, || tunnel.info().last_error.is_some_and(|error| error.contains(words))).await;
+        assert!(
+            connect(tunnel.local_port()).await.read(&mut [0]).await.is_err()
+                && !tunnel.info().open_to_network
+        );
+        eventually(words, || tunnel.info().last_error.is_some_and(|error| error.contains(words)))
+            .await;
     }
     assert!(snow.socks_tunnel(0).bind("0.0.0.0").await.unwrap().info().open_to_network);
 }

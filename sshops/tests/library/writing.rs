@@ -16,11 +16,22 @@ async fn a_write_keeps_the_mode_and_the_link_and_skips_equal_content() {
 
     put(home.join("new"), 0o4751, "one");
     let written = fs.write("~/link", "two").await.unwrap();
-    assert_eq!((read(home.join("new")), mode(home.join("new")), home.join("link").is_symlink(), written.unchecked), ("two".into(), 0o4751, true, vec![]));
+    assert_eq!(
+        (
+            read(home.join("new")),
+            mode(home.join("new")),
+            home.join("link").is_symlink(),
+            written.unchecked
+        ),
+        ("two".into(), 0o4751, true, vec![])
+    );
     let before = home.metadata().unwrap().modified().unwrap();
     assert!(!fs.write("link", "two").backup().await.unwrap().changed);
     assert_eq!(home.metadata().unwrap().modified().unwrap(), before);
-    assert!(fs.write("link", "two").mode(0o600).await.unwrap().changed && mode(home.join("new")) == 0o600);
+    assert!(
+        fs.write("link", "two").mode(0o600).await.unwrap().changed
+            && mode(home.join("new")) == 0o600
+    );
     fails(fs.write("no/such", "x").await, ErrorKind::NotFound, &["does not exist"]);
     fs.write("x".repeat(255), "").await.unwrap();
     assert!(litter(home).is_empty() && !home.join("no").exists());
@@ -32,20 +43,44 @@ async fn under_sudo_owner_acl_and_attributes_survive_an_edit_through_a_link() {
 setfacl -m u:nobody:r etc/f; setfattr -n user.note -v kept etc/f; setfacl -d -m u:tester:rw etc; ln -s \"$DIR/etc/f\" \"$REMOTE_HOME/link\"";
     let Some(server) = sudoer(Server::builder().setup(setup)) else { return };
     let (fs, etc) = (snow(&server).await.fs().sudo(), server.dir().join("etc"));
-    let describe = |name: &str| server.inside(&format!("cd {}; stat -c '%U:%G %a' {name}; getfacl -c {name}; getfattr -d {name} | tail -n +2", etc.display()));
+    let describe = |name: &str| {
+        server.inside(&format!(
+            "cd {}; stat -c '%U:%G %a' {name}; getfacl -c {name}; getfattr -d {name} | tail -n +2",
+            etc.display()
+        ))
+    };
     let before = [describe("f"), describe("plain")];
-    assert!(before[0].contains("root:adm 640") && before[0].contains("nobody") && before[0].contains("kept"));
-    let edited = fs.edit("~/link", "old", "new").backup().validate("test $(id -u) = 0 && grep new %s").await.unwrap();
+    assert!(
+        before[0].contains("root:adm 640")
+            && before[0].contains("nobody")
+            && before[0].contains("kept")
+    );
+    let edited = fs
+        .edit("~/link", "old", "new")
+        .backup()
+        .validate("test $(id -u) = 0 && grep new %s")
+        .await
+        .unwrap();
     fs.write(etc.join("plain").to_str().unwrap(), "new").await.unwrap();
     assert_eq!([describe("f"), describe("plain")], before);
     let backup = edited.written.backup_path.unwrap();
-    assert_eq!((read(etc.join("f")), read(&backup), describe(&backup)), ("new\n".into(), "old\n".into(), before[0].clone()));
+    assert_eq!(
+        (read(etc.join("f")), read(&backup), describe(&backup)),
+        ("new\n".into(), "old\n".into(), before[0].clone())
+    );
     assert!(edited.diff.contains("-old\n+new\n") && edited.written.unchecked.is_empty());
 
     fs.write("owned", "").owner("nobody:adm").mode(0o2640).await.unwrap();
     let owned = fs.stat("owned").await.unwrap();
-    assert_eq!((owned.owner.as_deref(), owned.group.as_deref(), owned.mode), (Some("nobody"), Some("adm"), 0o2640));
-    fails(fs.write("owned", "").owner("no-such-user").await, ErrorKind::InvalidInput, &["no-such-user"]);
+    assert_eq!(
+        (owned.owner.as_deref(), owned.group.as_deref(), owned.mode),
+        (Some("nobody"), Some("adm"), 0o2640)
+    );
+    fails(
+        fs.write("owned", "").owner("no-such-user").await,
+        ErrorKind::InvalidInput,
+        &["no-such-user"],
+    );
 }
 
 #[tokio::test]
@@ -54,12 +89,33 @@ async fn conditions_and_validation_leave_the_target_alone() {
     let (fs, file) = (snow(&server).await.fs(), server.home().join("it's f"));
     put(&file, 0o600, "one");
     let old = fs.read("it's f").await.unwrap();
-    fails(fs.write("it's f", "bad").backup().validate("stat -c %a '%s'; echo line 1 is wrong >&2; false").await, ErrorKind::Validation, &["line 1 is wrong", "600"]);
+    fails(
+        fs.write("it's f", "bad")
+            .backup()
+            .validate("stat -c %a '%s'; echo line 1 is wrong >&2; false")
+            .await,
+        ErrorKind::Validation,
+        &["line 1 is wrong", "600"],
+    );
     fails(fs.write("it's f", "bad").validate("true").await, ErrorKind::InvalidInput, &["%s"]);
-    fails(fs.write("it's f", "two").if_unchanged(&old).validate("echo -n theirs >it*; test %s").await, ErrorKind::Conflict, &["changed"]);
+    fails(
+        fs.write("it's f", "two")
+            .if_unchanged(&old)
+            .validate("printf theirs | tee it*; test %s")
+            .await,
+        ErrorKind::Conflict,
+        &["changed"],
+    );
     fails(fs.write("it's f", "two").if_unchanged(&old).await, ErrorKind::Conflict, &["changed"]);
-    fails(fs.write("absent", "two").if_unchanged(&old).await, ErrorKind::Conflict, &["does not exist"]);
-    assert_eq!((read(&file), fs.list("~").pattern("*f*").await.unwrap().entries.len()), ("theirs".into(), 1));
+    fails(
+        fs.write("absent", "two").if_unchanged(&old).await,
+        ErrorKind::Conflict,
+        &["does not exist"],
+    );
+    assert_eq!(
+        (read(&file), fs.list("~").pattern("*f*").await.unwrap().entries.len()),
+        ("theirs".into(), 1)
+    );
 }
 
 #[tokio::test]
@@ -68,7 +124,12 @@ async fn what_a_rename_cannot_serve_points_to_in_place() {
 ln linked twin; mount --bind source mounted; chmod 444 read-only; chown root foreign; chmod 666 foreign";
     let server = start!(Server::builder().account().setup(setup));
     let fs = snow(&server).await.fs();
-    for (path, kind, on_disk) in [("linked", ErrorKind::Conflict, "twin"), ("mounted", ErrorKind::Io, "source"), ("locked/f", ErrorKind::PermissionDenied, "locked/f"), ("foreign", ErrorKind::PermissionDenied, "foreign")] {
+    for (path, kind, on_disk) in [
+        ("linked", ErrorKind::Conflict, "twin"),
+        ("mounted", ErrorKind::Io, "source"),
+        ("locked/f", ErrorKind::PermissionDenied, "locked/f"),
+        ("foreign", ErrorKind::PermissionDenied, "foreign"),
+    ] {
         let on_disk = server.home().join(on_disk);
         let inode = on_disk.metadata().unwrap().ino();
         fails(fs.write(path, "new").await, kind, &["in_place"]);
@@ -76,7 +137,15 @@ ln linked twin; mount --bind source mounted; chmod 444 read-only; chown root for
         fs.write(path, "new").in_place().validate("grep new %s").await.unwrap();
         assert_eq!((read(&on_disk), on_disk.metadata().unwrap().ino()), ("new".into(), inode));
     }
-    let backup = fs.edit("linked", "new", "newer").in_place().backup().await.unwrap().written.backup_path.unwrap();
+    let backup = fs
+        .edit("linked", "new", "newer")
+        .in_place()
+        .backup()
+        .await
+        .unwrap()
+        .written
+        .backup_path
+        .unwrap();
     assert_eq!(read(backup), "new");
     fails(fs.write("read-only", "new").await, ErrorKind::PermissionDenied, &["not writable"]);
     fails(fs.write("mounted", "x").backup().await, ErrorKind::Io, &[]);
@@ -89,7 +158,10 @@ async fn a_full_disk_leaves_the_old_file_and_no_litter() {
     let fs = snow(&server).await.fs();
     fails(fs.write("small/f", noise(1 << 20)).await, ErrorKind::Io, &["full"]);
     fails(fs.write("small/f", noise(1 << 20)).in_place().await, ErrorKind::Io, &["full"]);
-    assert_eq!((&*fs.read("small/f").await.unwrap().text(), fs.list("small").await.unwrap().entries.len()), ("old\n", 1));
+    assert_eq!(
+        (&*fs.read("small/f").await.unwrap().text(), fs.list("small").await.unwrap().entries.len()),
+        ("old\n", 1)
+    );
 }
 
 #[tokio::test]
@@ -122,7 +194,8 @@ async fn an_edit_keeps_every_other_byte_and_concurrent_edits_all_land() {
 
     put(&file, 0o644, (0..20).map(|n| format!("<{n}>")).collect::<String>());
     symlink("f", server.home().join("link")).unwrap();
-    let edits = (0..20).map(|n| fs.edit(["f", "~/link"][n % 2], format!("<{n}>"), "+").into_future());
+    let edits =
+        (0..20).map(|n| fs.edit(["f", "~/link"][n % 2], format!("<{n}>"), "+").into_future());
     futures::future::try_join_all(edits).await.unwrap();
     assert_eq!(read(&file), "+".repeat(20));
 }
