@@ -15,7 +15,7 @@ use crate::tools;
 ///
 /// Each setting can also be given by the variable in brackets. Logs go to stderr (RUST_LOG).
 #[derive(Parser)]
-#[command(name = "sshops-mcp", version)]
+#[command(name = "sshops-mcp", version, max_term_width = 100)]
 pub struct Options {
     /// Read this SSH config alone, as ssh -F does [SSH_CONFIG_PATH]
     #[arg(short = 'F', long, alias = "config", alias = "ssh-config", value_name = "FILE")]

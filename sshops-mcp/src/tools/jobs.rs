@@ -23,9 +23,7 @@ fn describe(report: &JobReport) -> String {
     let output = format!("output:\n{}", report.output.trim_end_matches('\n'));
     let notes = [
         Some(format!("bytes {offset} to {next_offset} of {size}; next_offset {next_offset}")),
-        (*offset > 0).then(|| {
-            format!("ssh_search finds earlier lines in ~/.local/state/sshops/jobs/{}/log", info.id)
-        }),
+        (*offset > 0).then(|| format!("ssh_search finds earlier lines in {}", report.log_path)),
         report.masked.then(|| "the host's password was masked as ********".to_owned()),
         report.lossy.then(|| "the output is not valid UTF-8".to_owned()),
     ];

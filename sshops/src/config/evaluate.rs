@@ -168,14 +168,14 @@ impl Snapshot<'_> {
         let name = values.final_hostname.clone().unwrap_or_else(|| values.name.clone());
         for block in file.candidates(&name) {
             match &block.header {
-                Some(header) if header.keyword == "Match" => {
-                    if !self.criteria_hold(header, values).await? {
+                Some(header) if header.keyword != "Match" => {
+                    if !pattern::list_matches(&header.args, &name) {
                         continue;
                     }
+                    values.is_alias |= header.args.contains(&values.name);
                 }
-                Some(header) if !pattern::list_matches(&header.args, &name) => continue,
-                Some(header) => values.is_alias |= header.args.contains(&values.name),
-                None => {}
+                Some(header) if !self.criteria_hold(header, values).await? => continue,
+                _ => {}
             }
             for directive in &block.body {
                 if directive.keyword != "Include" {

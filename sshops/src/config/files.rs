@@ -25,8 +25,11 @@ pub(crate) struct ConfigFiles {
     pub(super) explicit: Option<PathBuf>,
     pub(super) options: Vec<Directive>,
     /// Files are read anew each time, since a time stamp can miss an edit, but parsed once.
-    parsed: Mutex<HashMap<PathBuf, (Vec<u8>, Arc<File>)>>,
+    parsed: Mutex<HashMap<PathBuf, Parsed>>,
 }
+
+/// A file's bytes, and what they say.
+type Parsed = (Vec<u8>, Arc<File>);
 
 impl ConfigFiles {
     pub fn new(home: PathBuf, explicit: Option<PathBuf>, options: &[String]) -> Result<Self> {

@@ -26,6 +26,8 @@ pub struct JobReport {
     pub next_offset: u64,
     /// The size of the whole log so far.
     pub size: u64,
+    /// The log on the host, for the file tools.
+    pub log_path: String,
     /// The host's password was hidden in the output.
     pub masked: bool,
     /// The output was not valid UTF-8, and some bytes are shown as U+FFFD.
@@ -108,6 +110,7 @@ impl Recorder {
             output: String::from_utf8_lossy(&output).into_owned(),
             offset: first,
             size: status.log_size,
+            log_path: format!("~/.local/state/sshops/jobs/{}/log", job.id()),
             masked: masker.masked,
             info: status.info,
         })

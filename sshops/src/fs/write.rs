@@ -171,7 +171,7 @@ impl Write {
         operations.extend(
             (edits || self.backup).then(|| Operation { access: Access::Read, ..write.clone() }),
         );
-        operations.extend(self.validate.is_some().then(|| Operation {
+        operations.extend(self.validate.is_some().then_some(Operation {
             access: Access::Exec,
             path: None,
             ..write

@@ -49,9 +49,11 @@ pub(crate) struct Pool {
     connections: TaskTracker,
     keyring: Keyring,
     /// A peer lives while a handle or a connection needs it.
-    peers: Mutex<HashMap<(Arc<Route>, Lane), Weak<Peer>>>,
+    peers: Mutex<HashMap<PeerKey, Weak<Peer>>>,
     lanes: AtomicU64,
 }
+
+type PeerKey = (Arc<Route>, Lane);
 
 impl Pool {
     pub fn new(credentials: Credentials, timeouts: Timeouts) -> Arc<Self> {

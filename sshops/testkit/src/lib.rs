@@ -5,6 +5,7 @@
 
 mod agent;
 mod echo;
+mod files;
 mod keys;
 mod link;
 mod mcp;
@@ -17,11 +18,13 @@ mod wait;
 
 pub use agent::Agent;
 pub use echo::EchoServer;
+pub use files::{assert_reference, put, read};
 pub use keys::keygen;
 pub use link::Link;
 pub use mcp::{Mcp, ToolResult};
-pub use process::{alive, open_fds, peak_rss_kib, rss_kib};
+pub use port::Port;
+pub use process::{alive, open_fds, peak_rss_kib, rss_kib, signal};
 pub use server::{Builder, PASSWORD, Server};
 pub use skip::skip;
-pub use tools::tool;
+pub use tools::{tool, workspace};
 pub use wait::{eventually, eventually_async};

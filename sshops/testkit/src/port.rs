@@ -9,12 +9,14 @@ use tokio::net::TcpSocket;
 
 /// A socket that is bound but never listens. Linux hands its port to nobody else, yet lets a
 /// server that names it and sets `SO_REUSEADDR` listen there, any number of times.
-pub(crate) struct Port {
+pub struct Port {
+    /// The port on 127.0.0.1.
     pub number: u16,
     _socket: TcpSocket,
 }
 
 impl Port {
+    /// Holds a free port until dropped.
     pub fn reserve() -> Self {
         let socket = bind(0).expect("reserve a loopback port");
         Self { number: socket.local_addr().expect("read the port").port(), _socket: socket }
@@ -25,7 +27,7 @@ impl Port {
         bind(self.number).is_err()
     }
 
-    pub fn accept(&self, mut serve: impl FnMut(TcpStream) + Send + 'static) -> Acceptor {
+    pub(crate) fn accept(&self, mut serve: impl FnMut(TcpStream) + Send + 'static) -> Acceptor {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.number)).expect("listen");
         listen(&listener, Backlog::MAXCONN).expect("raise the backlog");
         let incoming = listener.try_clone().expect("share the listener");

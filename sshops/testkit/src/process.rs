@@ -1,10 +1,20 @@
-//! What /proc says about a process.
+//! Looking at a process through /proc, and signalling it.
 
 use std::fs;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 /// Whether the process runs. A zombie does not.
 pub fn alive(pid: u32) -> bool {
     stat(pid).is_some_and(|stat| !matches!(stat.state, 'Z' | 'X'))
+}
+
+/// Sends a signal, named without `SIG`, to a process that the test started.
+#[track_caller]
+pub fn signal(pid: u32, name: &str) {
+    let signal: Signal = format!("SIG{name}").parse().expect("a signal's name");
+    kill(Pid::from_raw(pid as i32), signal).expect("the process is running");
 }
 
 /// Resident memory now.

@@ -10,3 +10,14 @@ pub fn skip(reason: &str) {
     // libtest would swallow `eprintln!`.
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
+
+/// Starts the server of a [`Builder`](crate::Builder), or leaves the test where it is skipped.
+#[macro_export]
+macro_rules! start {
+    ($builder:expr) => {
+        match $builder.start() {
+            Some(server) => server,
+            None => return,
+        }
+    };
+}

@@ -24,9 +24,13 @@ pub(crate) fn command(name: &str) -> Command {
     Command::new(find(name).unwrap_or_else(|reason| panic!("{reason}")))
 }
 
+/// The root of the checkout.
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the kit lives two levels down")
+}
+
 pub(crate) fn directory() -> PathBuf {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
-    workspace.expect("the kit lives two levels down").join("target/tools")
+    workspace().join("target/tools")
 }
 
 pub(crate) fn nss_wrapper() -> Result<PathBuf, String> {

@@ -59,7 +59,7 @@ async fn a_job_survives_its_client_and_reports_its_code() {
 
 #[tokio::test]
 async fn jobs_run_and_stop_under_sudo() {
-    let Some(server) = sudoer(Server::builder()) else { return };
+    let server = start!(Server::builder().sudoer());
     let first = client(&server);
     let late_sudo = first
         .host("snow")

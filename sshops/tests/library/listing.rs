@@ -14,7 +14,7 @@ fn names(listing: &Listing) -> Vec<&str> {
 
 #[tokio::test]
 async fn a_listing_is_sorted_follows_no_link_and_names_what_it_could_not_enter() {
-    let Some(server) = sudoer(Server::builder()) else { return };
+    let server = start!(Server::builder().sudoer());
     let (snow, tree) = (snow(&server).await, server.home().join("t"));
     for name in ["b.conf", "a/c.conf", "a/d.txt", "closed/e.conf"] {
         put(tree.join(name), 0o644, "needle\n");

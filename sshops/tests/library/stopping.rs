@@ -44,7 +44,7 @@ async fn all_processes_end_on_each_kind_of_server_and_others_are_left_alone() {
 
 #[tokio::test]
 async fn roots_processes_end_too() {
-    let Some(server) = sudoer(Server::builder()) else { return };
+    let server = start!(Server::builder().sudoer());
     let snow = snow(&server).await;
     stop_and_check(&server, snow.shell(STUBBORN).sudo()).await;
     stop_and_check(&server, snow.shell(STUBBORN).sudo().pty(Pty::unattended())).await;

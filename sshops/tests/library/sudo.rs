@@ -7,7 +7,7 @@ use crate::support::*;
 #[tokio::test]
 async fn always_covers_the_whole_command_in_the_users_shell() {
     for shell in ["dash", "fish"] {
-        let Some(server) = sudoer(Server::builder().shell(shell)) else { return };
+        let server = start!(Server::builder().shell(shell).sudoer());
         let snow = snow(&server).await;
         put(server.home().join("secret/x"), 0o600, "");
         let out = snow
@@ -28,7 +28,7 @@ async fn always_covers_the_whole_command_in_the_users_shell() {
 
 #[tokio::test]
 async fn auto_serves_a_sudo_anywhere_and_leaves_nothing() {
-    let Some(server) = sudoer(Server::builder()) else { return };
+    let server = start!(Server::builder().sudoer());
     let snow = snow(&server).await;
     for command in [
         "sudo id -u",
@@ -55,7 +55,7 @@ async fn auto_serves_a_sudo_anywhere_and_leaves_nothing() {
 
 #[tokio::test]
 async fn the_password_is_in_no_argv_environment_or_file() {
-    let Some(server) = sudoer(Server::builder()) else { return };
+    let server = start!(Server::builder().sudoer());
     let snow = snow(&server).await;
     let dump = "cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ 2>/dev/null; find . -type f -exec cat {} +; cat";
     for command in [snow.shell(dump).sudo(), snow.command("sudo").args(["sh", "-c", dump])] {
@@ -137,7 +137,7 @@ async fn the_prompt_is_found_inside_sudo_rs_wording() {
     let wrap = r#"cp -p /usr/bin/sudo /run/sudo.real; mount -o remount,suid,exec /run
 printf '#!/bin/sh\nprompt=$3; shift 3; exec /run/sudo.real -S -p "[sudo: $prompt] Password: " "$@"\n' >/run/sudo.rs
 chmod 755 /run/sudo.rs; mount --bind /run/sudo.rs /usr/bin/sudo"#;
-    let Some(server) = sudoer(Server::builder().setup(wrap)) else { return };
+    let server = start!(Server::builder().setup(wrap).sudoer());
     let out = snow(&server).await.shell("id -u").sudo().await.unwrap();
     assert_eq!((out.stdout(), out.stderr()), (&b"0\n"[..], &b""[..]));
 }

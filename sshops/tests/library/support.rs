@@ -1,27 +1,18 @@
 //! What the test modules share.
 
 use std::fmt::Debug;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use sshops::{Client, ClientBuilder, Command, Host, Prompter, Secret};
 pub use sshops::{ErrorKind, Status};
-pub use sshops_testkit::{PASSWORD, Server, alive, eventually_async as eventually};
+pub use sshops_testkit::{
+    PASSWORD, Server, alive, eventually_async as eventually, put, read, start,
+};
 
 pub const LONG: Duration = Duration::from_secs(30);
-
-/// Starts a server that needs root or an extra program, or else leaves the test.
-macro_rules! start {
-    ($builder:expr) => {
-        match $builder.start() {
-            Some(server) => server,
-            None => return,
-        }
-    };
-}
-pub(crate) use start;
 
 pub fn builder(server: &Server) -> ClientBuilder {
     Client::builder().ssh_config(server.config()).home_dir(server.client_home())
@@ -37,13 +28,6 @@ pub async fn host(server: &Server, alias: &str) -> Host {
 
 pub async fn snow(server: &Server) -> Host {
     host(server, "snow").await
-}
-
-/// An ordinary account that may use sudo with its password, which is stored.
-pub fn sudoer(builder: sshops_testkit::Builder) -> Option<Server> {
-    let server = builder.sudoers("tester ALL=(ALL) ALL").start()?;
-    server.store_secret("snow", PASSWORD);
-    Some(server)
 }
 
 pub fn text(bytes: &[u8]) -> String {
@@ -68,16 +52,6 @@ pub fn fails<T: Debug>(result: sshops::Result<T>, kind: ErrorKind, words: &[&str
     }
 }
 
-pub fn read(path: impl AsRef<Path>) -> String {
-    std::fs::read_to_string(path).unwrap_or_default()
-}
-
-pub fn put(path: impl AsRef<Path>, mode: u32, content: impl AsRef<[u8]>) {
-    std::fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
-    std::fs::write(&path, content).unwrap();
-    std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
-}
-
 pub fn mode(path: impl AsRef<Path>) -> u32 {
     path.as_ref().metadata().unwrap().mode() & 0o7777
 }
@@ -91,11 +65,11 @@ pub fn litter(directory: &Path) -> Vec<String> {
     names.filter(|name| name.starts_with(".sshops")).collect()
 }
 
-/// Waits until `count` process ids stand in `~/pids` on the server.
+/// As [`Server::pids`], but lets the client's tasks run meanwhile.
 pub async fn pids(server: &Server, count: usize) -> Vec<u32> {
     let file = server.home().join("pids");
     eventually("the process ids", || read(&file).lines().count() >= count).await;
-    read(&file).lines().map(|pid| pid.parse().unwrap()).collect()
+    server.pids(count)
 }
 
 pub fn noise(length: usize) -> Vec<u8> {

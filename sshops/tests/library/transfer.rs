@@ -64,11 +64,9 @@ async fn a_tree_goes_there_and_back_and_a_second_run_skips_it() {
 
 #[tokio::test]
 async fn a_file_lands_in_a_directory_and_a_replaced_one_keeps_its_owner_and_mode() {
-    let Some(server) = sudoer(Server::builder().setup(
+    let server = start!(Server::builder().setup(
         "cd \"$REMOTE_HOME\"; mkdir -m 700 d; echo old >d/f; chown nobody:adm d/f; chmod 640 d/f",
-    )) else {
-        return;
-    };
+    ).sudoer());
     let (fs, local) = (snow(&server).await.fs().sudo(), server.dir().join("local"));
     put(local.join("f"), 0o755, noise(5 << 20));
     fs.upload(local.join("f"), "~/d").verify().await.unwrap();

@@ -41,7 +41,7 @@ async fn a_write_keeps_the_mode_and_the_link_and_skips_equal_content() {
 async fn under_sudo_owner_acl_and_attributes_survive_an_edit_through_a_link() {
     let setup = "cd \"$DIR\"; mkdir etc; echo old >etc/f; chown root:adm etc/f; chmod 640 etc/f; cp -p etc/f etc/plain
 setfacl -m u:nobody:r etc/f; setfattr -n user.note -v kept etc/f; setfacl -d -m u:tester:rw etc; ln -s \"$DIR/etc/f\" \"$REMOTE_HOME/link\"";
-    let Some(server) = sudoer(Server::builder().setup(setup)) else { return };
+    let server = start!(Server::builder().setup(setup).sudoer());
     let (fs, etc) = (snow(&server).await.fs().sudo(), server.dir().join("etc"));
     let describe = |name: &str| {
         server.inside(&format!(

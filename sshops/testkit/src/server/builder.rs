@@ -23,6 +23,7 @@ pub struct Builder {
     pub(super) account: bool,
     pub(super) sudoers: Vec<String>,
     pub(super) setup: Vec<String>,
+    pub(super) stores_secret: bool,
     shell: Option<String>,
 }
 
@@ -77,6 +78,12 @@ impl Builder {
     pub fn sudoers(mut self, lines: impl Into<String>) -> Self {
         self.sudoers.push(lines.into());
         self.account()
+    }
+
+    /// Lets the account use sudo with its password, and stores that for `snow`.
+    pub fn sudoer(mut self) -> Self {
+        self.stores_secret = true;
+        self.sudoers("tester ALL=(ALL) ALL")
     }
 
     /// Adds a script that `sh -e` runs as root in the server's mount namespace before the server

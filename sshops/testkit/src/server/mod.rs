@@ -77,6 +77,9 @@ impl Server {
         let sandbox = Sandbox::start(builder, programs, &layout);
         let server = Self { layout, user, argv, listener: Mutex::default(), sandbox, port };
         server.add_host("snow", "");
+        if builder.stores_secret {
+            server.store_secret("snow", PASSWORD);
+        }
         server.resume();
         server
     }
@@ -179,6 +182,14 @@ impl Server {
     #[track_caller]
     pub fn inside(&self, script: &str) -> String {
         tools::run(self.sandbox.command("/bin/sh").args(["-ec", script]))
+    }
+
+    /// Waits until remote commands have put `count` process ids into `~/pids`.
+    #[track_caller]
+    pub fn pids(&self, count: usize) -> Vec<u32> {
+        let pids = || crate::read(self.home().join("pids"));
+        crate::eventually("the process ids", || pids().lines().count() >= count);
+        pids().lines().map(|pid| pid.parse().expect("a process id")).collect()
     }
 
     /// The daemon's log so far, across restarts.

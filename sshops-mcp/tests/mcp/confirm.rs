@@ -1,0 +1,72 @@
+//! Asking the person, in both protocol eras.
+
+use crate::support::*;
+
+fn asking(server: &Server) -> Mcp {
+    let rules = "[[rule]]\noperations = ['exec']\naction = 'confirm'\nreason = 'production'";
+    Mcp::spawn(command(server, &["--policy", &policy(server, rules)]))
+}
+
+fn runs(server: &Server) -> usize {
+    read(server.home().join("runs")).lines().count()
+}
+
+#[test]
+fn up_to_2025_the_server_asks_for_each_call() {
+    let server = Server::start();
+    server.add_host("rain", "");
+    let mut mcp = asking(&server);
+    mcp.initialize(json!({"elicitation": {}}));
+    for (action, expected) in [("decline", 0), ("accept", 2), ("cancel", 2), ("accept", 4)] {
+        let id = mcp.send_call("ssh_exec_many", json!({"hosts": ["*"], "command": "echo >>runs"}));
+        let question = mcp.next_message();
+        assert_eq!(question["method"], "elicitation/create");
+        let message = question["params"]["message"].as_str().unwrap();
+        assert!(
+            ["rain, snow", "echo >>runs", "production"].iter().all(|word| message.contains(word))
+        );
+        mcp.reply(&question, json!({"action": action}));
+        assert_eq!(ToolResult::from_response(mcp.response(id)).is_error, action != "accept");
+        assert_eq!(runs(&server), expected);
+    }
+}
+
+#[test]
+fn from_2026_an_approval_is_good_for_its_own_call_once() {
+    let server = Server::start();
+    let mut mcp = asking(&server);
+    let mut call = |stdin: &str, answer: Option<(&Value, &str)>| {
+        let mut call = json!({
+            "name": "ssh_exec",
+            "arguments": {"host": "snow", "command": "echo >>runs", "stdin": stdin},
+            "_meta": modern(json!({"elicitation": {"form": {}}})),
+        });
+        if let Some((asked, action)) = answer {
+            call["requestState"] = asked["requestState"].clone();
+            call["inputResponses"] = json!({"approval": {"action": action}});
+        }
+        mcp.request("tools/call", call)["result"].take()
+    };
+    let asks = |result: &Value| result["resultType"] == "input_required";
+    let asked = call("a", None);
+    assert!(asks(&asked) && asked["inputRequests"].to_string().contains("echo >>runs"), "{asked}");
+    call("a", Some((&json!({}), "accept")));
+    assert!(asks(&call("a", Some((&json!({"requestState": "made up"}), "accept")))));
+    assert!(asks(&call("another", Some((&asked, "accept")))));
+    let asked = call("a", None);
+    assert_eq!(call("a", Some((&asked, "decline")))["isError"], true);
+    assert_eq!(runs(&server), 0);
+    let asked = call("a", None);
+    assert_eq!(call("a", Some((&asked, "accept")))["isError"], false);
+    assert!(asks(&call("a", Some((&asked, "accept")))));
+    assert_eq!(runs(&server), 1);
+}
+
+#[test]
+fn a_client_that_cannot_ask_is_refused() {
+    let server = Server::start();
+    let mut mcp = asking(&server);
+    mcp.initialize(json!({}));
+    mcp.exec("echo >>runs").fails("policy", &["cannot ask", "production"]);
+    assert_eq!(server.logins(), 0);
+}

@@ -1,0 +1,41 @@
+//! `ssh_health`.
+
+use crate::support::*;
+
+fn reason<'a>(health: &'a Value, what: &str) -> &'a str {
+    let unchecked = health["unchecked"].as_array().unwrap();
+    let found = unchecked.iter().find(|part| part["what"] == what);
+    found.unwrap_or_else(|| panic!("{what} is not unchecked: {health}"))["reason"].as_str().unwrap()
+}
+
+#[test]
+fn the_basics_are_there_with_gnu_tools_and_with_busybox() {
+    for shell in ["dash", "busybox"] {
+        let server = start!(Server::builder().shell(shell).setup("true"));
+        let health = mcp(&server, &[]).on_snow("ssh_health", json!({})).ok();
+        let health = health.says(&["os: ", "memory: ", "systemd is not running"]).data;
+        assert_eq!(health["os"]["arch"], std::env::consts::ARCH);
+        assert!(health["uptime"].is_u64() && health["load"]["one"].is_f64());
+        let total =
+            read("/proc/meminfo").split_whitespace().nth(1).unwrap().parse::<u64>().unwrap();
+        assert_eq!(health["memory"]["total"], total << 10);
+        assert!(health["disks"].as_array().unwrap().iter().any(|disk| disk["mount"] == "/"));
+        let ports = health["listening"].as_array().unwrap();
+        assert!(ports.iter().any(|socket| socket["port"] == server.port()), "{health}");
+        assert!(health["failed_units"].is_null());
+    }
+}
+
+#[test]
+fn a_probe_that_hangs_is_named_and_holds_up_no_other() {
+    let stand_ins = "mkdir -p /run/systemd/system $DIR/bin
+        printf '#!/bin/sh\\nexec sleep 300\\n' >$DIR/bin/docker
+        printf '#!/bin/sh\\necho web.service loaded failed failed Web\\n' >$DIR/bin/systemctl
+        chmod 755 $DIR/bin/*
+        mount --bind $DIR/bin /usr/local/sbin";
+    let server = start!(Server::builder().setup(stand_ins));
+    let health = mcp(&server, &[]).on_snow("ssh_health", json!({})).ok().data;
+    assert_eq!(health["failed_units"], json!(["web.service"]));
+    assert!(health["containers"].is_null() && health["memory"].is_object());
+    assert!(reason(&health, "containers").contains("no answer"), "{health}");
+}

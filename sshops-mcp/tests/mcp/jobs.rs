@@ -1,0 +1,36 @@
+//! The job tools.
+
+use crate::support::*;
+
+#[test]
+fn a_job_outlives_a_killed_server_and_a_wait_reports_progress() {
+    let server = Server::start();
+    let script = "mkfifo go; echo first; echo $$ >pids; cat go; exit 7";
+    let started = mcp(&server, &[]).on_snow("ssh_job_start", json!({"command": script})).ok().data;
+    assert_eq!(started["state"], "running");
+    server.pids(1);
+
+    let mut mcp = mcp(&server, &[]);
+    let id = &started["id"];
+    assert_eq!(&mcp.on_snow("ssh_jobs", json!({})).ok().data["jobs"][0]["id"], id);
+    let arguments = json!({"host": "snow", "id": id, "wait": 600_000, "offset": 6});
+    let call = json!({"name": "ssh_job", "arguments": arguments, "_meta": {"progressToken": "p"}});
+    let waiting = mcp.send_request("tools/call", call);
+    assert_eq!(mcp.next_message()["params"]["progressToken"], "p");
+    std::fs::write(server.home().join("go"), "second\n").unwrap();
+    let ended = ToolResult::from_response(mcp.response(waiting)).says(&["exited with 7"]).data;
+    let fields = ["state", "exit_code", "output", "next_offset"].map(|name| &ended[name]);
+    assert_eq!(json!(fields), json!(["exited", 7, "second\n", 13]));
+}
+
+#[test]
+fn a_job_is_stopped_and_an_unknown_one_is_not_found() {
+    let server = Server::start();
+    let mut mcp = mcp(&server, &[]);
+    let started = mcp.on_snow("ssh_job_start", json!({"command": "echo $$ >pids; sleep 300"}));
+    let pid = server.pids(1)[0];
+    let stopped = mcp.on_snow("ssh_job_stop", json!({"id": started.data["id"]})).ok();
+    assert!(stopped.data["state"] == "stopped" && !alive(pid));
+    mcp.on_snow("ssh_job", json!({"id": "nothing"})).fails("not_found", &[]);
+    mcp.on_snow("ssh_job", json!({"id": "../x"})).fails("invalid_input", &[]);
+}

@@ -1,0 +1,16 @@
+//! The built server, as a child process over stdio, against real SSH servers.
+
+mod commands;
+mod confirm;
+mod files;
+mod health;
+mod hosts;
+mod jobs;
+mod lifecycle;
+mod policy;
+mod protocol;
+mod reference;
+mod sdks;
+mod support;
+mod tasks;
+mod tunnels;
