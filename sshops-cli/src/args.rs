@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::{ArgValueCandidates, Shell};
 use sshops::frontend::parse_mode;
 
@@ -28,8 +28,7 @@ pub struct Cli {
     /// Read this SSH config alone, as ssh -F does
     #[arg(short = 'F', value_name = "FILE", global = true, help_heading = "Global options")]
     pub config: Option<String>,
-    /// Set an SSH option, as ssh -o does
-    #[arg(short = 'o', value_name = "KEY=VALUE", global = true, help_heading = "Global options")]
+    #[arg(skip)]
     pub options: Vec<String>,
     /// Print the result as one JSON object
     #[arg(long, global = true, help_heading = "Global options")]
@@ -39,6 +38,31 @@ pub struct Cli {
     pub verbose: bool,
     #[command(subcommand)]
     pub command: Command,
+}
+
+impl Cli {
+    /// `-o` is declared on each level: of a global list, clap would keep only the last level's.
+    pub fn definition() -> clap::Command {
+        fn with_option(command: clap::Command) -> clap::Command {
+            let option = Arg::new("options")
+                .short('o')
+                .value_name("KEY=VALUE")
+                .action(ArgAction::Append)
+                .help("Set an SSH option, as ssh -o does")
+                .help_heading("Global options");
+            command.arg(option).mut_subcommands(with_option)
+        }
+        with_option(Self::command())
+    }
+
+    /// Exits on wrong usage.
+    pub fn from_command_line() -> Self {
+        let matches = Self::definition().get_matches();
+        let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
+        let options = levels.filter_map(|level| level.get_many("options")).flatten().cloned();
+        let cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        Self { options: options.collect(), ..cli }
+    }
 }
 
 #[derive(Subcommand)]

@@ -16,7 +16,6 @@ use std::io::ErrorKind as IoKind;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
 use futures::future::{FutureExt, LocalBoxFuture, Shared};
 use sshops::frontend::{self, ErrorReport, MAX_OUTPUT, Settings};
 use sshops::{Client, ClientBuilder};
@@ -38,10 +37,10 @@ pub struct Context {
 }
 
 fn main() -> ExitCode {
-    clap_complete::CompleteEnv::with_factory(Cli::command)
+    clap_complete::CompleteEnv::with_factory(Cli::definition)
         .var(manual::COMPLETION_VARIABLE)
         .complete();
-    let cli = Cli::parse();
+    let cli = Cli::from_command_line();
     let level = if cli.verbose { LevelFilter::DEBUG } else { LevelFilter::WARN };
     let log = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)

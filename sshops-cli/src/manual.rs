@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 use clap_complete::env::Shells;
 use clap_complete::{CompletionCandidate, Shell};
 use sshops::frontend::{self, MAX_OUTPUT, Settings};
@@ -36,9 +35,10 @@ pub fn completions(shell: Shell) -> Result<u8> {
 
 pub fn man(directory: Option<PathBuf>) -> Result<u8> {
     match directory {
-        Some(directory) => clap_mangen::generate_to(Cli::command(), &directory)
+        Some(directory) => std::fs::create_dir_all(&directory)
+            .and_then(|()| clap_mangen::generate_to(Cli::definition(), &directory))
             .with_context(|| format!("cannot write into {}", directory.display()))?,
-        None => clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?,
+        None => clap_mangen::Man::new(Cli::definition()).render(&mut std::io::stdout())?,
     }
     Ok(0)
 }

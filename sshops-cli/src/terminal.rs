@@ -1,14 +1,13 @@
 //! The person's terminal: questions, raw mode, and keyboard input for a command.
 
 use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use console::Term;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::termios::{self, SetArg, Termios};
+use nix::sys::termios::{self, InputFlags, LocalFlags, OutputFlags, SetArg, Termios};
 use sshops::{Prompter, Secret};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 
@@ -49,31 +48,50 @@ impl Drop for Saved {
     }
 }
 
+/// A program that pipes all three streams gets no question, even if it has a terminal itself.
 pub fn can_ask() -> bool {
-    io::stderr().is_terminal()
+    let attended =
+        io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal();
+    attended && open().is_ok()
 }
 
-fn ask(question: &str, read: fn(&Term) -> io::Result<String>) -> Option<String> {
+fn open() -> io::Result<File> {
+    File::options().read(true).write(true).open("/dev/tty")
+}
+
+/// Sets the terminal up before the question shows, so that no quick answer is echoed or lost. The
+/// terminal may be raw, when a command with `--tty` calls sudo.
+fn ask(question: &str, echo: bool) -> io::Result<String> {
     let _keyboard = KEYBOARD.lock().unwrap_or_else(PoisonError::into_inner);
-    let terminal = Term::stderr();
+    let (mut terminal, mut answer) = (open()?, String::new());
+    let before = termios::tcgetattr(&terminal)?;
+    let mut by_line = before.clone();
+    by_line.input_flags |= InputFlags::ICRNL;
+    by_line.output_flags |= OutputFlags::OPOST;
+    by_line.local_flags |= LocalFlags::ICANON | LocalFlags::ISIG | LocalFlags::ECHONL;
+    by_line.local_flags.set(LocalFlags::ECHO, echo);
     let was_used = USED.swap(true, Relaxed);
-    let answer = terminal.write_str(question).and_then(|()| read(&terminal)).ok()?;
+    termios::tcsetattr(&terminal, SetArg::TCSAFLUSH, &by_line)?;
+    terminal.write_all(question.as_bytes())?;
+    let length = BufReader::new(&terminal).read_line(&mut answer)?;
+    termios::tcsetattr(&terminal, SetArg::TCSADRAIN, &before)?;
     USED.store(was_used, Relaxed);
-    Some(answer)
+    answer.truncate(answer.trim_end_matches('\n').len());
+    if length == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(answer) }
 }
 
 pub struct Person;
 
 impl Prompter for Person {
     fn secret(&self, prompt: &str) -> Option<Secret> {
-        ask(prompt, Term::read_secure_line).map(Secret::new)
+        ask(prompt, false).ok().map(Secret::new)
     }
 
     fn trust(&self, host: &str, key_type: &str, fingerprint: &str) -> bool {
         let question = format!(
             "The key of {host} is not known. It shows {key_type} {fingerprint}\nTrust it? Type yes, or paste the fingerprint that you expect: "
         );
-        ask(&question, Term::read_line).is_some_and(|answer| {
+        ask(&question, true).is_ok_and(|answer| {
             answer.trim().eq_ignore_ascii_case("yes") || answer.trim() == fingerprint
         })
     }

@@ -10,7 +10,7 @@ _mark start
 _mark start >&2
 if [ "${ZSH_VERSION-}" ]; then
     # zsh would run the trap while 8 and 9 are still closed.
-    (eval "$_c") 8>&- 9>&-
+    ([ ! -t 0 ] || _keys; eval "$_c") 8>&- 9>&-
     _c=$?
     _mark end
     _mark end >&2

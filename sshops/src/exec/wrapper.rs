@@ -91,7 +91,7 @@ fn last_stage(spec: &Spec) -> String {
         lines.push(format!("cd {} || {{ _mark nocwd; exit 1; }}", quote::path(cwd)));
     }
     if let Some(pty) = &spec.pty {
-        lines.push("stty echo icanon".to_owned());
+        lines.push(compact(include_str!("terminal.sh")));
         lines.extend(
             PAGERS.iter().filter(|_| !pty.interactive).map(|name| format!("export {name}=cat")),
         );

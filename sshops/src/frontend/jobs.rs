@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::mask::{MASK, Masker};
 use super::{Recorder, fit, name_of};
-use crate::jobs::{Job, JobInfo, JobState};
+use crate::jobs::{Job, JobInfo, JobState, ROOT};
 use crate::{Host, Result, Secret, Sudo, text};
 
 /// Fetched before the offset, to see a password that straddles it.
@@ -110,7 +110,7 @@ impl Recorder {
             output: String::from_utf8_lossy(&output).into_owned(),
             offset: first,
             size: status.log_size,
-            log_path: format!("~/.local/state/sshops/jobs/{}/log", job.id()),
+            log_path: format!("{ROOT}/{}/log", job.id()),
             masked: masker.masked,
             info: status.info,
         })

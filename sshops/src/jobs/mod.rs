@@ -30,7 +30,7 @@ use crate::policy::{Action, Operation};
 use crate::util::{awaitable, deadline};
 use crate::{Host, Output, quote};
 
-const ROOT: &str = "~/.local/state/sshops/jobs";
+pub(crate) const ROOT: &str = "~/.local/state/sshops/jobs";
 const DEFAULT_OUTPUT: usize = 64 << 10;
 const MAX_OUTPUT: usize = 64 << 20;
 /// Room for a record and its command.
@@ -88,10 +88,27 @@ impl Job {
     }
 
     /// Ends all its processes: TERM, then KILL, then a check. A job that has ended stays as it is.
-    pub async fn stop(&self) -> Result<JobInfo> {
-        let (host, id) = (&self.host, &self.id);
+    pub fn stop(&self) -> StopJob {
+        StopJob(self.clone())
+    }
+
+    fn operation(&self, action: Action) -> Operation {
+        Operation { detail: Some(format!("job {}", self.id)), ..self.host.operation(action) }
+    }
+}
+
+/// See [`Job::stop`].
+#[derive(Debug)]
+#[must_use = "does nothing until awaited"]
+pub struct StopJob(Job);
+
+awaitable!(StopJob => JobInfo);
+
+impl StopJob {
+    async fn run(self) -> Result<JobInfo> {
+        let Self(job @ Job { host, id }) = &self;
         let stop = async {
-            let info = self.status().max_output(0).fetch(Duration::ZERO).await?.info;
+            let info = job.status().max_output(0).fetch(Duration::ZERO).await?.info;
             if info.state != JobState::Running {
                 return Ok(info);
             }
@@ -114,13 +131,9 @@ impl Job {
                     exec::run(&host.peer, script(host, "stopped", id, &[], false), 4096).await?,
                 )?;
             }
-            Ok(self.status().max_output(0).fetch(Duration::ZERO).await?.info)
+            Ok(job.status().max_output(0).fetch(Duration::ZERO).await?.info)
         };
-        host.guarded(self.operation(Action::JobStop), stop).await
-    }
-
-    fn operation(&self, action: Action) -> Operation {
-        Operation { detail: Some(format!("job {}", self.id)), ..self.host.operation(action) }
+        host.guarded(job.operation(Action::JobStop), stop).await
     }
 }
 

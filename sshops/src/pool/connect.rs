@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Peer;
-use crate::error::Result;
+use crate::error::{Error, Result, err};
 use crate::known_hosts::{KnownHosts, ServerKey};
 use crate::transport::{self, Attempt, Connection, Endpoint, Greeted, Link, Stream};
 
@@ -34,7 +34,10 @@ impl Peer {
         };
         let connection = connect.await;
         *crate::util::lock(&self.last_steps) = attempt.steps();
-        connection
+        connection.map_err(|error| match &host.near_alias {
+            Some(alias) => Error::new(error.kind(), format!("{error}. Did you mean {alias}?")),
+            None => error,
+        })
     }
 
     /// The key that the host shows. Nobody logs in.
@@ -70,12 +73,12 @@ impl Peer {
         let host = &self.route.host;
         let Some(via) = &self.route.via else { return transport::dial(host, attempt).await };
         let jump = self.pool.peer_in(via, self.lane);
-        let at_jump = |error: crate::Error| error.context(format!("jump host {}", via.label));
+        let at_jump = |error: Error| error.context(format!("jump host {}", via.label));
         // The jump host's login has a time limit of its own.
         let _lease = attempt.pause(jump.connection()).await.map_err(at_jump)?;
         let endpoint = Endpoint::Tcp(host.hostname.clone(), host.port);
         let channel = jump.open_to(&endpoint, self.limit()).await;
-        let channel = channel.map_err(|error| at_jump(crate::error::err!(Connect, "{error}")))?;
+        let channel = channel.map_err(|error| at_jump(err!(Connect, "{error}")))?;
         attempt.done("connect", &format!("{endpoint} through {}", via.label));
         Ok(Link::new(Stream::new(channel)))
     }

@@ -37,10 +37,7 @@ pub(crate) async fn dial(host: &HostConfig, attempt: &Attempt) -> Result<Link> {
 async fn resolve(host: &HostConfig) -> Result<Vec<SocketAddr>> {
     let found =
         tokio::net::lookup_host((host.hostname.as_str(), host.port)).await.map_err(|error| {
-            let advice = match &host.near_alias {
-                Some(alias) => format!("Did you mean {alias}?"),
-                None => "Check the name; `sshops hosts` or ssh_hosts lists the aliases".to_owned(),
-            };
+            let advice = "Check the name; `sshops hosts` or ssh_hosts lists the aliases";
             err!(Connect, "cannot resolve {}: {error}. {advice}", host.hostname)
         })?;
     let unwanted = |address: &SocketAddr| {

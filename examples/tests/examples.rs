@@ -1,0 +1,84 @@
+//! Each example does what it says, against a real server.
+
+use std::process::{Command, Stdio};
+
+use sshops_testkit::{Port, Server, eventually, put, read, skip, start, tool};
+
+/// Whether it succeeded, and all that it printed.
+fn run(command: &mut Command) -> (bool, String) {
+    let output = command.output().unwrap();
+    let printed = [output.stdout, output.stderr].concat();
+    (output.status.success(), String::from_utf8_lossy(&printed).into_owned())
+}
+
+#[test]
+fn deploy_validates_and_rolls_back() {
+    let setup = "echo port=1 >/etc/app.conf; chmod 600 /etc/app.conf";
+    let server = start!(Server::builder().sudoer().setup(setup));
+    let new = server.dir().join("new");
+    let activate = "cat /etc/app.conf >>/run/loaded; ! grep -q 666 /etc/app.conf";
+    for (content, succeeds, says) in [
+        ("port=2\n", true, "deployed"),
+        ("port=2\n", true, "is current"),
+        ("garbage\n", false, "was left as it was"),
+        ("port=666\n", false, "rolled back"),
+    ] {
+        put(&new, 0o644, content);
+        let mut deploy = server.command(env!("CARGO_BIN_EXE_deploy"));
+        deploy.arg("snow").arg(&new).args(["/etc/app.conf", "grep -q port= %s", activate]);
+        let (succeeded, printed) = run(&mut deploy);
+        assert!(succeeded == succeeds && printed.contains(says), "{printed}");
+        assert_eq!(server.inside("cat /etc/app.conf"), "port=2\n");
+    }
+    assert_eq!(server.inside("cat /run/loaded"), "port=2\nport=666\nport=2\n");
+}
+
+#[test]
+fn fleet_report_has_a_line_for_each_host() {
+    let server = Server::start();
+    let link = server.link("dead");
+    link.refuse(true);
+    let (_, printed) = run(&mut server.command(env!("CARGO_BIN_EXE_fleet-report")));
+    let [dead, snow] = Vec::from_iter(printed.lines())[..] else { panic!("{printed}") };
+    assert!(dead.contains("FAILED") && snow.ends_with("% full"), "{printed}");
+}
+
+#[test]
+fn database_reaches_redis_through_the_tunnel() {
+    let Some(redis) = tool("redis-server") else { return skip("redis-server is missing") };
+    let (server, port) = (Server::start(), Port::reserve());
+    let number = port.number.to_string();
+    let query = || {
+        let args = ["snow", &number, "redis-cli", "-p", "PORT", "incr", "visits"];
+        run(server.command(env!("CARGO_BIN_EXE_database")).args(args))
+    };
+    let (succeeded, printed) = query();
+    assert!(!succeeded && printed.contains("refused"), "{printed}");
+
+    let mut redis = Command::new(redis);
+    redis.args(["--bind", "127.0.0.1", "--port", &number, "--save", ""]).current_dir(server.dir());
+    let mut redis = redis.stdout(Stdio::null()).spawn().unwrap();
+    eventually("redis listens", || port.has_listener());
+    let answer = query();
+    redis.kill().and_then(|()| redis.wait()).unwrap();
+    assert_eq!(answer, (true, "1\n".to_owned()));
+}
+
+#[test]
+fn custom_policy_allows_asks_and_denies() {
+    let server = Server::start();
+    let answers = server.dir().join("answers");
+    for (command, answer, succeeds, says) in [
+        ("df -h", "", true, "Ran(Exited(0))"),
+        ("echo >>runs", "no", false, "did not approve"),
+        ("echo >>runs", "yes", true, "not in the runbook"),
+        ("sudo true", "yes", false, "root is for the owners"),
+    ] {
+        put(&answers, 0o644, answer);
+        let mut runner = server.command(env!("CARGO_BIN_EXE_custom-policy"));
+        let stdin = std::fs::File::open(&answers).unwrap();
+        let (succeeded, printed) = run(runner.args(["snow", command]).stdin(stdin));
+        assert!(succeeded == succeeds && printed.contains(says), "{printed}");
+    }
+    assert_eq!(read(server.home().join("runs")), "\n");
+}

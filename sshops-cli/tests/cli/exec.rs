@@ -1,0 +1,100 @@
+//! `sshops exec` in a pipe.
+
+use crate::support::*;
+
+#[test]
+fn bytes_pass_unchanged_both_ways() {
+    let server = Server::start();
+    let bytes = Vec::from_iter((0..20u32 << 20).map(|n| (n % 251) as u8));
+    let ran = run(command(&server, &["exec", "snow", "cat; printf warn >&2"]), &bytes).exits(0);
+    assert!(ran.bytes == bytes);
+    assert_eq!(ran.stderr, "warn");
+}
+
+#[test]
+fn flags_stand_before_the_commands_first_word() {
+    let server = Server::start();
+    let args =
+        ["exec", "--env", "A=a b", "snow", "--cwd", "/", "echo", "$A", "$PWD", "--json", "-v"];
+    assert_eq!(sshops(&server, &args).ok(), "a b / --json -v\n");
+    let result = sshops(&server, &["exec", "snow", "--json", "echo hi; exit 3"]).exits(3).json();
+    assert!(result["stdout"] == "hi\n" && result["status"] == "exited");
+}
+
+#[test]
+fn the_exit_status_tells_each_ending() {
+    let server = Server::start();
+    let link = server.link("dead");
+    link.refuse(true);
+    sshops(&server, &["exec", "snow", "exit 7"]).exits(7);
+    sshops(&server, &["exec", "snow", "kill -KILL $$"]).exits(137);
+    sshops(&server, &["exec", "snow", "--timeout", "500ms", "sleep 300"])
+        .complains(124, &["stopped"]);
+    sshops(&server, &["exec", "snow", "--cwd", "gone", "true"])
+        .complains(255, &["error[not_found]"]);
+    sshops(&server, &["exec", "dead", "true"]).complains(255, &["error[connect]: dead"]);
+    let error = sshops(&server, &["--json", "exec", "dead", "true"]).exits(255).json();
+    assert_eq!(error["error"]["kind"], "connect");
+    sshops(&server, &["exec", "snow", "--timeout", "soon", "true"]).complains(2, &["30s"]);
+    sshops(&server, &["exec", "snow"]).exits(2);
+}
+
+#[test]
+fn a_lost_link_is_255() {
+    let server = Server::start();
+    let link = server.link("far");
+    let (running, _) =
+        Running::until_first_line(command(&server, &["exec", "far", "echo; sleep 300"]));
+    link.cut();
+    running.wait().complains(255, &["error[disconnected]", "may still be running"]);
+}
+
+#[test]
+fn a_signal_stops_the_remote_command() {
+    let server = Server::start();
+    for (name, code) in [("INT", 130), ("TERM", 143), ("HUP", 129)] {
+        let args = ["exec", "snow", "trap '' INT TERM HUP; sleep 300 & echo $!; wait"];
+        let (running, pid) = Running::until_first_line(command(&server, &args));
+        running.signal(name).exits(code);
+        assert!(!alive(pid.trim().parse().unwrap()));
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly_and_stops_the_command() {
+    let server = Server::start();
+    let args = ["exec", "snow", "sleep 300 & echo $!; yes"];
+    let (running, pid) = Running::until_first_line(command(&server, &args));
+    assert_eq!(running.wait().exits(141).stderr, "");
+    assert!(!alive(pid.trim().parse().unwrap()));
+}
+
+#[test]
+fn many_hosts_are_grouped_and_one_failure_fails_the_run() {
+    let server = Server::start();
+    ["web1", "web2"].iter().for_each(|alias| server.add_host(alias, ""));
+    assert_eq!(
+        sshops(&server, &["exec", "web*", "echo hi"]).ok(),
+        "== web1, web2 (2): exit code: 0\nhi\n"
+    );
+    let link = server.link("dead");
+    link.refuse(true);
+    let groups = sshops(&server, &["exec", "--json", "web*,dead", "true"]).exits(255).json();
+    assert_eq!(groups["groups"][1]["error"]["kind"], "connect");
+}
+
+#[test]
+fn the_environment_reaches_the_config_and_send_env() {
+    let server = start!(Server::builder().option("AcceptEnv DEPLOY_*"));
+    server.add_host("sending", "SendEnv DEPLOY_*\nIdentityFile ${KEY}");
+    let mut command = command(&server, &["exec", "sending", "echo $DEPLOY_TAG $OTHER"]);
+    command.env("DEPLOY_TAG", "v1").env("OTHER", "x").env("KEY", server.identity());
+    assert_eq!(run(command, b"").ok(), "v1\n");
+}
+
+#[test]
+fn sudo_leaves_stdin_and_output_as_they_are() {
+    let server = start!(Server::builder().sudoer());
+    let ran = run(command(&server, &["exec", "snow", "--sudo", "id -u; cat"]), PASSWORD.as_bytes());
+    assert_eq!(ran.ok(), format!("0\n{PASSWORD}"));
+}

@@ -1,0 +1,10 @@
+//! The built `sshops`, in pipes and on a terminal, against real SSH servers.
+
+mod exec;
+mod files;
+mod hosts;
+mod jobs;
+mod manual;
+mod support;
+mod terminal;
+mod tunnel;

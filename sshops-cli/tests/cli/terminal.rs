@@ -1,0 +1,157 @@
+//! What a person sees and types, in a tmux of the test's own.
+
+use std::path::Path;
+
+use sshops_testkit::{skip, tool};
+
+use crate::support::*;
+
+struct Terminal<'a>(&'a Server);
+
+impl<'a> Terminal<'a> {
+    fn open(server: &'a Server) -> Option<Self> {
+        tool("tmux").or_else(|| {
+            skip("tmux is missing");
+            None
+        })?;
+        let directory = Path::new(BINARY).parent().unwrap().display();
+        let shell = format!("unset NO_COLOR; PATH={directory}:$PATH PS1='ready> ' exec sh");
+        let terminal = Self(server);
+        terminal.tmux(&["new-session", "-d", "-x", "120", "-y", "40", "sh", "-c", &shell]);
+        terminal.shows("ready>");
+        Some(terminal)
+    }
+
+    fn tmux(&self, args: &[&str]) -> String {
+        let mut command = self.0.command("tmux");
+        command.args(["-u", "-f", "/dev/null", "-S", "tmux"]).args(args).current_dir(self.0.dir());
+        run(command.env_remove("TMUX").env_remove("ENV"), b"").stdout()
+    }
+
+    fn enter(&self, line: &str) {
+        self.tmux(&["send-keys", "-l", &format!("{line}\r")]);
+    }
+
+    /// Runs a command on a clear screen. Its status, and whether the terminal's settings are as
+    /// before, then show as `status 0 sane`.
+    fn start(&self, line: &str) {
+        self.enter("clear; trap : INT; before=$(stty -g); echo cle''ared");
+        eventually("a clear screen", || self.screen().starts_with("cleared"));
+        self.enter(&format!("{line}; echo status $? $([ $before = $(stty -g) ] && echo sane)"));
+    }
+
+    fn screen(&self) -> String {
+        self.tmux(&["capture-pane", "-p", "-J"])
+    }
+
+    #[track_caller]
+    fn shows(&self, text: &str) -> String {
+        eventually(text, || self.screen().contains(text));
+        self.screen()
+    }
+
+    fn has_colour(&self) -> bool {
+        self.tmux(&["capture-pane", "-p", "-e"]).contains('\x1b')
+    }
+}
+
+impl Drop for Terminal<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- the screen ---\n{}", self.screen().trim_end());
+        }
+        self.tmux(&["kill-server"]);
+    }
+}
+
+#[test]
+fn tables_are_aligned_and_coloured_unless_no_color_is_set() {
+    let server = Server::start();
+    put(server.home().join("d/big"), 0o644, [0; 2048]);
+    put(server.home().join("d/sub/small"), 0o644, "x");
+    let Some(terminal) = Terminal::open(&server) else { return };
+    terminal.start("sshops ls snow d -r");
+    let screen = terminal.shows("status 0");
+    let column = |word| screen.lines().find_map(|line| line.find(word)).unwrap();
+    assert!(column("NAME") == column("big") && column("NAME") == column("sub/small"), "{screen}");
+    assert!(screen.contains("2.0 KiB") && terminal.has_colour());
+    terminal.start("NO_COLOR=1 sshops ls snow d");
+    terminal.shows("status 0");
+    assert!(!terminal.has_colour());
+}
+
+#[test]
+fn an_unknown_key_is_put_to_the_person() {
+    let server = Server::start();
+    put(server.known_hosts(), 0o644, "");
+    server.add_host("new", "StrictHostKeyChecking ask");
+    let Some(terminal) = Terminal::open(&server) else { return };
+    for (answer, status) in [("no", "status 255 sane"), ("yes", "status 0 sane")] {
+        terminal.start("sshops exec new true");
+        terminal.shows("SHA256:");
+        terminal.enter(answer);
+        terminal.shows(status);
+        assert_eq!(read(server.known_hosts()).is_empty(), answer == "no");
+    }
+}
+
+#[test]
+fn a_password_is_not_echoed_and_ctrl_c_at_the_question_leaves_the_terminal_sane() {
+    let server = start!(Server::builder().sudoers("tester ALL=(ALL) ALL"));
+    let Some(terminal) = Terminal::open(&server) else { return };
+    terminal.start("sshops exec snow --sudo whoami");
+    terminal.shows("password for tester");
+    terminal.tmux(&["send-keys", "C-c"]);
+    terminal.shows("status 130 sane");
+    // With stderr in a file, the question still reaches the person.
+    for line in ["--sudo whoami", "'sudo whoami' 2>errors", "--tty sudo whoami"] {
+        terminal.start(&format!("sshops exec snow {line}"));
+        terminal.shows("password for tester");
+        terminal.enter(PASSWORD);
+        let screen = terminal.shows("status 0 sane");
+        assert!(screen.contains("\nroot\n") && !screen.contains(PASSWORD), "{screen}");
+    }
+}
+
+#[test]
+fn tty_passes_sizes_on_and_leaves_ctrl_c_to_the_program() {
+    for shell in ["dash", "bash", "zsh", "fish"] {
+        let server = start!(Server::builder().shell(shell));
+        let script =
+            "#!/bin/sh\ntrap 'stty size' WINCH; trap 'echo caught; read code; exit $code' INT
+        stty size; while :; do sleep 1 & wait; done";
+        put(server.home().join("watch"), 0o755, script);
+        let Some(terminal) = Terminal::open(&server) else { return };
+        terminal.start("sshops exec snow --tty ./watch");
+        terminal.shows("40 120");
+        terminal.tmux(&["resize-window", "-x", "100", "-y", "30"]);
+        terminal.shows("30 100");
+        terminal.tmux(&["send-keys", "C-c"]);
+        terminal.shows("caught");
+        terminal.enter("5");
+        terminal.shows("status 5 sane");
+
+        terminal.start(
+            "sshops exec snow --tty 'sh -c \"echo \\$((6*7)); exec sleep 300\"; touch went-on'",
+        );
+        terminal.shows("42");
+        terminal.tmux(&["send-keys", "C-c"]);
+        terminal.shows("status 130 sane");
+        assert!(!server.home().join("went-on").exists(), "{shell}");
+    }
+}
+
+#[test]
+fn a_transfer_draws_a_bar_and_ctrl_c_leaves_nothing() {
+    let server = Server::start();
+    let link = server.link("far");
+    link.set_round_trip(std::time::Duration::from_millis(100));
+    std::fs::File::create(server.dir().join("big")).unwrap().set_len(8 << 30).unwrap();
+    std::fs::create_dir(server.home().join("d")).unwrap();
+    let Some(terminal) = Terminal::open(&server) else { return };
+    terminal.start("sshops upload far big d");
+    terminal.shows("MiB/8.00 GiB");
+    terminal.tmux(&["send-keys", "C-c"]);
+    terminal.shows("status 130 sane");
+    assert_eq!(server.home().join("d").read_dir().unwrap().count(), 0);
+}
