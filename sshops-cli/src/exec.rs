@@ -128,7 +128,8 @@ async fn many(context: &Context, fan_out: FanOut) -> Result<u8> {
         bar.set_length(total as u64);
         bar.set_position(done as u64);
     };
-    let report = Recorder::plain().run_many(fan_out, context.cap, progress).await?;
+    let report =
+        Recorder::plain().run_many(sshops::frontend::once(fan_out), context.cap, progress).await?;
     bar.finish_and_clear();
     context
         .show(&report, |out| report.groups.iter().try_for_each(|group| print_group(out, group)))?;

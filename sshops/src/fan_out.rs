@@ -29,6 +29,7 @@ pub struct FanOut {
     hosts: Vec<String>,
     command: Box<dyn Fn(&Host) -> Command + Send + Sync>,
     concurrency: usize,
+    pub(crate) kept_warm: usize,
 }
 
 awaitable!(FanOut => Vec<(String, Result<Output>)>);
@@ -39,7 +40,7 @@ impl FanOut {
         hosts: Vec<String>,
         command: Box<dyn Fn(&Host) -> Command + Send + Sync>,
     ) -> Self {
-        Self { client, hosts, command, concurrency: DEFAULT_CONCURRENCY }
+        Self { client, hosts, command, concurrency: DEFAULT_CONCURRENCY, kept_warm: KEPT_WARM }
     }
 
     /// Works on this many hosts at a time, from 1 to 256. The default is 32.
@@ -71,7 +72,7 @@ impl FanOut {
             bail!(InvalidInput, "concurrency must be from 1 to {MAX_CONCURRENCY}");
         };
         let admitted = self.admit().await?;
-        let total = admitted.len();
+        let (total, kept_warm) = (admitted.len(), self.kept_warm);
         let runs =
             stream::iter(admitted.into_iter().enumerate()).map(move |(index, (name, admitted))| {
                 let started = admitted
@@ -82,7 +83,7 @@ impl FanOut {
                         let result = running.await;
                         peer.members()
                             .iter()
-                            .filter(|_| index >= KEPT_WARM)
+                            .filter(|_| index >= kept_warm)
                             .for_each(|member| member.retire());
                         result
                     };

@@ -48,7 +48,12 @@ pub(crate) fn printf_line(text: &str) -> String {
             _ => _ = write!(line, "\\0{byte:03o}"),
         }
     }
-    line + "\n"
+    line
+}
+
+/// A [`printf_line`] as one word for any shell, and unlike [`word`] still readable in `ps`.
+pub(crate) fn printf_word(line: &str) -> String {
+    format!("'{}'", line.replace(r"\\", r"\0134").replace('\'', r"\0047").replace('!', r"\0041"))
 }
 
 #[cfg(test)]
@@ -67,8 +72,10 @@ mod tests {
         fn a_shell_reads_back_what_was_quoted(text in "[\\x01-\\x7fé世'\\\\!\n]{0,30}") {
             assert_eq!(sh(&format!("printf %s {}", word(&text))), text);
             let line = printf_line(&text);
-            assert_eq!(line.matches(char::is_control).count(), 1);
-            assert_eq!(sh(&format!("printf %b {}", word(line.trim_end_matches('\n')))), text);
+            assert!(!line.contains(char::is_control));
+            for quoted in [word(&line), printf_word(&line)] {
+                assert_eq!(sh(&format!("printf %b {quoted}")), text);
+            }
         }
     }
 }

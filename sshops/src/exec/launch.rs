@@ -7,17 +7,15 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::process::Item;
-use super::wrapper::Wrapper;
+use super::wrapper::{self, MAX_REQUEST, Wrapper};
 use super::{Input, Process, Spec, Status, Sudo, stop, sudo};
 use crate::error::{Error, ErrorKind, Result, bail, err};
 use crate::pool::Peer;
 use crate::text;
 use crate::util::deadline;
 
-/// Up to this much stdin goes out with the command, at no cost of a round trip.
+/// Up to this much stdin goes out as soon as the server takes any.
 const EAGER_INPUT: usize = 16 << 10;
-/// dropbear drops the connection at a longer command.
-const DROPBEAR_LIMIT: usize = 8900;
 const RESENDS: usize = 8;
 
 /// Stops the command if the caller gives up while it is starting.
@@ -108,10 +106,10 @@ impl Launch<'_> {
     async fn raw(&mut self) -> Result<()> {
         let (command, lease) = (self.spec.program.text(), self.process.lease());
         let connection = lease.connection.clone();
-        if command.len() > DROPBEAR_LIMIT && connection.is_dropbear() {
+        if command.len() > MAX_REQUEST && connection.is_dropbear() {
             bail!(
                 InvalidInput,
-                "dropbear takes at most {DROPBEAR_LIMIT} bytes as a raw command. Leave out raw, or use stdin"
+                "dropbear takes at most {MAX_REQUEST} bytes as a raw command. Leave out raw, or use stdin"
             );
         }
         // A server that closes after each command may be about to. Find out while it is harmless.
@@ -136,25 +134,28 @@ impl Launch<'_> {
             as_root,
             !lease.connection.software.contains("OpenSSH"),
         );
-        // Until a shell is known to read it, the script waits for `ready`: a forced command must
-        // not get it as input, and if the connection ends first, nothing ran.
-        let eager = spec.pty.is_none()
-            && lease.has_shell.load(Relaxed)
-            && lease.outlives_sessions.load(Relaxed);
+        // Until a shell is known to take it, the script waits for `ready`: a forced command must
+        // not get it, and if the connection ends first, nothing ran.
+        let shell = lease.login_shell.get().filter(|_| lease.outlives_sessions.load(Relaxed));
+        let with_stage = shell.and_then(|&shell| wrapper.request_with_stage(shell));
+        let eager = with_stage.is_some();
         self.process.as_root = as_root;
-        self.in_time(self.process.writer().exec(&wrapper.bootstrap)).await?;
-        if eager {
-            self.send_stage(&wrapper, 0).await?;
+        match with_stage {
+            Some(request) => self.send_stage(&wrapper, 0, Some(&request)).await?,
+            None => _ = self.in_time(self.process.writer().exec(&wrapper.request())).await?,
         }
         let mut ready = 0;
         loop {
             match self.next().await? {
                 Item::Mark(mark) => match mark.split(' ').next().unwrap_or_default() {
                     "ready" => {
-                        self.process.lease().has_shell.store(true, Relaxed);
+                        self.process
+                            .lease()
+                            .login_shell
+                            .get_or_init(|| wrapper::login_shell(&mark));
                         self.process.noise.clear();
                         if ready > 0 || !eager {
-                            self.send_stage(&wrapper, ready).await?;
+                            self.send_stage(&wrapper, ready, None).await?;
                         }
                         ready += 1;
                     }
@@ -186,13 +187,23 @@ impl Launch<'_> {
         }
     }
 
-    async fn send_stage(&mut self, wrapper: &Wrapper, index: usize) -> Result<()> {
+    /// On stdin, or else in the `request` that holds it.
+    async fn send_stage(
+        &mut self,
+        wrapper: &Wrapper,
+        index: usize,
+        request: Option<&str>,
+    ) -> Result<()> {
         let Some(stage) = wrapper.stages.get(index) else { return Ok(()) };
         let last = index + 1 == wrapper.stages.len();
         if last {
             (self.process.dispatched, self.process.sent_at) = (true, Instant::now());
         }
-        self.in_time(self.process.writer().data(stage.clone())).await?;
+        let writer = self.process.writer();
+        match request {
+            Some(request) => self.in_time(writer.exec(request)).await?,
+            None => self.in_time(writer.data(format!("{stage}\n"))).await?,
+        };
         if last { self.send_eager_input().await } else { Ok(()) }
     }
 

@@ -187,7 +187,9 @@ impl Process {
                 Piece::Mark(_) if self.started[stream] => {}
                 Piece::Mark(mark) => {
                     self.started[stream] = mark == "start";
-                    let pid = mark.strip_prefix("ready ").and_then(|pid| pid.parse::<u32>().ok());
+                    let pid = mark
+                        .strip_prefix("ready ")
+                        .and_then(|rest| rest.split(' ').next()?.parse::<u32>().ok());
                     self.pids.extend(pid.filter(|&pid| pid > 1 && self.pids.len() < 4));
                     self.queue.push_back(Item::Mark(mark));
                 }

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
-# Runs the command $_c in this very shell, so that the user's rc files are read once, and $$,
-# functions and signals behave as under ssh. _mark prints a marker.
+# Readies this very shell for the command $_c, which the bootstrap then runs. So the user's rc files
+# are read once, and $$, functions and signals behave as under ssh. _mark prints a marker.
 #
 # The end marker on each stream tells the client that all output has arrived, even while a
 # background process holds the stream open. It goes to saved descriptors, which the command
@@ -17,5 +17,3 @@ if [ "${ZSH_VERSION-}" ]; then
     exit "$_c"
 fi
 trap '{ set +ex; _mark end >&8; _mark end >&9; } 2>/dev/null' EXIT
-eval "$_c" 8>&- 9>&-
-exit

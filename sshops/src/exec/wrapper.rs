@@ -1,15 +1,19 @@
 //! The shell text around a command.
 //!
-//! The exec request holds only a short bootstrap, which prints a `ready` marker and reads one line
-//! of script from stdin. So no shell has to parse quoting meant for another, dropbear's limit of
-//! 9,000 bytes does not apply, `env` values stay out of argv, and `pkill -f` in a command does not
-//! hit its own wrapper. `sudo` and `login` each start the bootstrap again.
+//! A short bootstrap prints a `ready` marker and runs one line of script, a stage. `sudo` and `login`
+//! each start the bootstrap again. A stage that comes on stdin can be of any length, keeps `env`
+//! values out of argv, and needs no knowledge of the shell. But sshd takes no stdin until it has
+//! started the shell, which costs a round trip, so the first stage goes in the request where it can.
 
 use super::{Program, Spec};
+use crate::pool::LoginShell;
 use crate::quote::{self, word};
 
 const PAGERS: [&str; 4] = ["PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER"];
 const LABEL_LENGTH: usize = 1000;
+const POSIX: &str = "posix";
+/// dropbear drops the connection at a longer one.
+pub(super) const MAX_REQUEST: usize = 8900;
 
 /// A script without its comments and indentation. The host reads it a byte at a time.
 pub(super) fn compact(script: &str) -> String {
@@ -21,17 +25,19 @@ pub(super) fn compact(script: &str) -> String {
 }
 
 pub(super) struct Wrapper {
-    /// The exec request.
-    pub bootstrap: String,
+    bootstrap: Bootstrap,
     /// One line for each `ready` marker. The last one runs the command.
     pub stages: Vec<String>,
+    /// Nothing in the stages has to stay out of the process list.
+    may_show: bool,
 }
 
 impl Wrapper {
     /// `needs_session` is for servers that leave a command in the connection's own process group.
     pub fn new(spec: &Spec, nonce: &str, as_root: bool, needs_session: bool) -> Self {
         let pty = spec.pty.is_some();
-        let again = word(&bootstrap(nonce, pty, false));
+        let bootstrap = |needs_session| Bootstrap { nonce: nonce.to_owned(), pty, needs_session };
+        let again = word(&bootstrap(false).reading());
         let mut stages = Vec::new();
         if as_root {
             let label: String = spec
@@ -58,31 +64,74 @@ impl Wrapper {
         );
         let stages =
             stages.iter().map(|stage| quote::printf_line(&format!("{prelude}{stage}"))).collect();
-        Self { bootstrap: bootstrap(nonce, pty, needs_session && !pty), stages }
+        // These would find their own pattern in the wrapper's arguments.
+        let seeks_processes =
+            ["pkill", "pgrep", "killall"].iter().any(|name| spec.program.text().contains(name));
+        let may_show = spec.env.is_empty() && !seeks_processes;
+        Self { bootstrap: bootstrap(needs_session && !pty), stages, may_show }
+    }
+
+    /// The exec request, after which each stage goes to stdin.
+    pub fn request(&self) -> String {
+        self.bootstrap.reading()
+    }
+
+    /// An exec request that holds the first stage, if that may go into one.
+    pub fn request_with_stage(&self, shell: LoginShell) -> Option<String> {
+        let stage =
+            self.stages.first().filter(|stage| self.may_show && stage.len() < MAX_REQUEST)?;
+        Some(self.bootstrap.holding(stage, shell)).filter(|request| request.len() <= MAX_REQUEST)
     }
 }
 
-/// A line that POSIX shells, fish and csh all parse.
-///
-/// Only a POSIX shell reads three backslashes on each side of the test, and it goes on in the same
-/// process. The others hand over to `sh`, which knows that by its `$0`.
-fn bootstrap(nonce: &str, pty: bool, needs_session: bool) -> String {
-    let stty = if pty { "stty -echo -icanon min 1;" } else { "" };
-    let read = format!(
-        r#"{stty}printf "\036{nonce} ready $$\037";IFS= read -r _s&&eval "$(printf %b "$_s")";exit"#
-    );
-    let start = |shell: &str| match needs_session {
-        true => word(&format!(
-            r#"_s={};kill -0 -$$ 2>/dev/null||! command -v setsid >/dev/null||exec setsid {shell} -c "$_s" "$0";eval "$_s""#,
-            word(&read)
-        )),
-        false => word(&read),
-    };
-    format!(
-        r#"test '\\'"\\" = \\\\\\ && eval {}; exec sh -c {} sshops"#,
-        start("\"$SHELL\""),
-        start("sh")
-    )
+struct Bootstrap {
+    nonce: String,
+    pty: bool,
+    needs_session: bool,
+}
+
+impl Bootstrap {
+    /// A line that POSIX shells, fish and csh all parse.
+    ///
+    /// Only a POSIX shell reads three backslashes on each side of the test, and it goes on in the
+    /// same process. The others hand over to `sh`, which knows that by its `$0`.
+    fn reading(&self) -> String {
+        let text = |shell| word(&self.text(shell, "IFS= read -r _s&&"));
+        let (own, other) = (text(LoginShell::Posix), text(LoginShell::Other));
+        format!(r#"test '\\'"\\" = \\\\\\ && eval {own}; exec sh -c {other} sshops"#)
+    }
+
+    fn holding(&self, stage: &str, shell: LoginShell) -> String {
+        let (stage, text) = (quote::printf_word(stage), self.text(shell, ""));
+        match shell {
+            LoginShell::Posix => format!("export _s={stage};{text}"),
+            LoginShell::Other => format!("exec env _s={stage} sh -c {} sshops", word(&text)),
+        }
+    }
+
+    /// The command `$_c` is run from this first line, so that errors give its own line numbers.
+    fn text(&self, shell: LoginShell, read: &str) -> String {
+        let (nonce, stty) = (&self.nonce, if self.pty { "stty -echo -icanon min 1;" } else { "" });
+        let (program, kind) = match shell {
+            LoginShell::Posix => ("\"$SHELL\"", POSIX),
+            LoginShell::Other => ("sh", "other"),
+        };
+        let text = format!(
+            r#"{stty}printf "\036{nonce} ready $$ {kind}\037";{read}eval "$(printf %b "$_s")"&&eval "$_c" 8>&- 9>&-;exit"#
+        );
+        if !self.needs_session {
+            return text;
+        }
+        format!(
+            r#"_b={};kill -0 -$$ 2>/dev/null||! command -v setsid >/dev/null||exec setsid {program} -c "$_b" "$0";eval "$_b""#,
+            word(&text)
+        )
+    }
+}
+
+/// What a `ready` marker says of the shell that printed it.
+pub(super) fn login_shell(mark: &str) -> LoginShell {
+    if mark.ends_with(POSIX) { LoginShell::Posix } else { LoginShell::Other }
 }
 
 fn last_stage(spec: &Spec) -> String {

@@ -33,6 +33,12 @@ pub struct ManyReport {
     pub groups: Vec<Group>,
 }
 
+/// For a program that will not use the connections again: each closes once its host is done.
+pub fn once(mut fan_out: FanOut) -> FanOut {
+    fan_out.kept_warm = 0;
+    fan_out
+}
+
 impl Recorder {
     /// `cap` covers the output of all groups together. `progress` gets the hosts done, and in all.
     pub async fn run_many(

@@ -24,7 +24,7 @@ pub use files::{
 };
 pub use health::health_text;
 pub use jobs::{JobReport, JobsReport, job_summary};
-pub use many::{Group, ManyReport};
+pub use many::{Group, ManyReport, once};
 pub use settings::{MAX_OUTPUT, Settings, Variable};
 pub use spool::{OutputPage, OutputQuery, StreamName};
 

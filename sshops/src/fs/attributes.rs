@@ -38,7 +38,8 @@ impl Probing {
             if peer.lacks_shell.load(Relaxed) {
                 return Ok(None);
             }
-            let has_shell = || peer.members().iter().any(|member| member.has_shell.load(Relaxed));
+            let has_shell =
+                || peer.members().iter().any(|member| member.login_shell.get().is_some());
             let timeout = Some(if has_shell() { limit } else { limit.min(FIRST_SHELL_LIMIT) });
             let mut shell = match exec::start(&peer, &Spec { timeout, ..spec }).await {
                 Err(error)

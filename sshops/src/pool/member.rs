@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -24,6 +24,13 @@ const PROOF_LIMIT: Duration = Duration::from_secs(3);
 /// while anyone else holds it.
 type Resident = Arc<dyn Any + Send + Sync>;
 
+#[derive(Clone, Copy)]
+pub(crate) enum LoginShell {
+    Posix,
+    /// fish or csh.
+    Other,
+}
+
 pub(crate) struct Member {
     pub connection: Arc<Connection>,
     pub(super) peer: Arc<Peer>,
@@ -32,8 +39,8 @@ pub(crate) struct Member {
     known_hosts_stamp: Mutex<Vec<[i64; 4]>>,
     retired: AtomicBool,
     on_retire: tokio::sync::Notify,
-    /// A command has started in a shell here, so the next may be sent without waiting for one.
-    pub has_shell: AtomicBool,
+    /// Set once a command has started here, so that the next need not wait for its shell.
+    pub login_shell: OnceLock<LoginShell>,
     /// The connection has outlived a session, which on some servers it never does.
     pub outlives_sessions: AtomicBool,
 }
@@ -53,7 +60,7 @@ impl Member {
             known_hosts_stamp: Mutex::new(known_hosts::stamp(&peer.route.host)),
             retired: AtomicBool::new(false),
             on_retire: tokio::sync::Notify::new(),
-            has_shell: AtomicBool::new(false),
+            login_shell: OnceLock::new(),
             outlives_sessions: AtomicBool::new(false),
             peer,
         });

@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use member::{Lease, Member};
+pub(crate) use member::{Lease, LoginShell, Member};
 pub(crate) use peer::Peer;
 pub(crate) use sessions::{Purpose, Session};
 

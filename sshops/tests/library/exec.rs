@@ -189,3 +189,37 @@ async fn one_dead_host_does_not_fail_the_others() {
     }
     fails(client.fan_out(["db*"], |host| host.shell("true")).await, ErrorKind::NotFound, &["db*"]);
 }
+
+/// With the way back frozen, the command can run only if all of it went out at once.
+#[tokio::test]
+async fn a_warm_command_goes_out_whole_without_waiting_for_the_server() {
+    for shell in ["dash", "bash", "zsh", "fish", "tcsh"] {
+        let server = start!(Server::builder().shell(shell));
+        let link = server.link("far");
+        let far = host(&server, "far").await;
+        for _ in 0..3 {
+            works(&far).await;
+        }
+        link.hold_replies();
+        let command = tokio::spawn(far.shell("touch ran").cwd("~").into_future());
+        eventually("the command runs", || server.home().join("ran").exists()).await;
+        link.thaw();
+        command.await.unwrap().unwrap().check().unwrap();
+    }
+}
+
+#[tokio::test]
+async fn warm_or_cold_the_wrapper_shows_no_variable_and_shifts_no_line_number() {
+    let server = start!(Server::builder().shell("bash"));
+    let snow = snow(&server).await;
+    for _ in 0..4 {
+        let out = snow.shell("true\nno-such-program").await.unwrap();
+        assert!(text(out.stderr()).contains("line 2: no-such"), "{}", text(out.stderr()));
+        let shown = stdout(snow.shell("cat /proc/$$/cmdline").env("TOKEN", "hush")).await;
+        assert!(!shown.contains("hush"), "{shown}");
+        assert_eq!(
+            stdout(snow.shell("pgrep -f unique-word || printenv _s || echo none")).await,
+            "none\n"
+        );
+    }
+}

@@ -26,7 +26,7 @@ pub struct Connection {
     sockets: [TcpStream; 2],
     lines: [Line; 2],
     traffic: Arc<Traffic>,
-    frozen: AtomicBool,
+    frozen: [AtomicBool; 2],
     dead: AtomicBool,
 }
 
@@ -69,7 +69,7 @@ impl Connection {
             sockets: [client, server],
             lines: Default::default(),
             traffic,
-            frozen: frozen.into(),
+            frozen: [frozen; 2].map(Into::into),
             dead: false.into(),
         });
         for direction in [UP, DOWN] {
@@ -81,8 +81,9 @@ impl Connection {
         Arc::downgrade(&connection)
     }
 
-    pub fn set_frozen(&self, frozen: bool) {
-        self.frozen.store(frozen, SeqCst);
+    pub fn set_frozen(&self, up: bool, down: bool) {
+        self.frozen[UP].store(up, SeqCst);
+        self.frozen[DOWN].store(down, SeqCst);
         self.wake();
     }
 
@@ -135,7 +136,7 @@ impl Connection {
 
     fn deliver(&self, direction: usize) {
         let socket = &self.sockets[1 - direction];
-        while let Some(event) = self.next_due(&self.lines[direction]) {
+        while let Some(event) = self.next_due(direction) {
             match event {
                 Event::Data(data) => {
                     self.traffic.bytes[direction].fetch_add(data.len() as u64, SeqCst);
@@ -152,10 +153,11 @@ impl Connection {
         }
     }
 
-    fn next_due(&self, line: &Line) -> Option<Event> {
+    fn next_due(&self, direction: usize) -> Option<Event> {
+        let line = &self.lines[direction];
         let mut queue = line.queue.lock().unwrap();
         while !self.dead.load(SeqCst) {
-            let next = queue.events.front().filter(|_| !self.frozen.load(SeqCst));
+            let next = queue.events.front().filter(|_| !self.frozen[direction].load(SeqCst));
             queue = match next.map(|(due, _)| due.saturating_duration_since(Instant::now())) {
                 None => line.changed.wait(queue).unwrap(),
                 Some(Duration::ZERO) => {

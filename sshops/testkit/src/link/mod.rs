@@ -55,7 +55,12 @@ impl Link {
 
     /// Existing connections go silent, as after a change of network. New ones work.
     pub fn freeze(&self) {
-        self.each(|connection| connection.set_frozen(true));
+        self.each(|connection| connection.set_frozen(true, true));
+    }
+
+    /// On existing connections, the server still hears its clients, but they do not hear it.
+    pub fn hold_replies(&self) {
+        self.each(|connection| connection.set_frozen(false, true));
     }
 
     /// Existing connections go silent, and new ones are accepted and hear nothing.
@@ -67,7 +72,7 @@ impl Link {
     /// Ends any freeze, and delivers what was held.
     pub fn thaw(&self) {
         self.shared.open.lock().unwrap().freeze_new = false;
-        self.each(|connection| connection.set_frozen(false));
+        self.each(|connection| connection.set_frozen(false, false));
     }
 
     /// Resets existing connections at both ends, dropping whatever is in flight.
