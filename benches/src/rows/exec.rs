@@ -3,12 +3,14 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use serde_json::json;
 use sshops_testkit::Mcp;
 
 use crate::line::{Line, Target};
 use crate::rig::{Rig, SAME_KEX, call, run, run_expecting};
-use crate::samples::in_turn;
+use crate::samples::{Samples, in_turn};
 
 const CONCURRENCY: &str = "32";
 
@@ -82,11 +84,29 @@ pub fn fan_out(rig: &Rig) -> Result<Vec<Line>> {
     let mut pssh = rig.rival("parallel-ssh")?;
     pssh.args(["-h", "hosts", "-p", CONCURRENCY, "-O", SAME_KEX]);
     pssh.arg(format!("-X-F{}", rig.server.config().display())).arg("true");
-    let time = |command: &mut Command| with_logins(rig, count, || Ok(run(command)?.0));
+    let (mut our_load, mut their_load) = (Samples::default(), Samples::default());
+    let time = |command: &mut Command, load: &mut Samples| {
+        let before = processor_time()?;
+        let seconds = with_logins(rig, count, || Ok(run(command)?.0));
+        load.0.push(processor_time()? - before);
+        seconds
+    };
     let [ours, theirs] = in_turn(
-        rig.rounds(2),
-        [&mut || time(&mut fan_out_command(rig, "node*")), &mut || time(&mut pssh)],
+        rig.rounds(5),
+        [&mut || time(&mut fan_out_command(rig, "node*"), &mut our_load), &mut || {
+            time(&mut pssh, &mut their_load)
+        }],
     )?;
     let work = format!("`true` on {count} hosts, cold, {CONCURRENCY} at a time");
-    Ok(vec![Line::race(&work, &ours, "`parallel-ssh`", &theirs, Target::AtLeast(2.0))])
+    let load = format!("`true` on {count} hosts, the client's processor time");
+    Ok(vec![
+        Line::race(&work, &ours, "`parallel-ssh`", &theirs, Target::AtLeast(2.0)),
+        Line::race(&load, &our_load, "`parallel-ssh`", &their_load, Target::None),
+    ])
+}
+
+/// The seconds that the commands which have ended so far have computed for. sshd has not ended.
+fn processor_time() -> Result<f64> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
 }

@@ -52,8 +52,11 @@ pub fn config(rig: &Rig) -> Result<Vec<Line>> {
 }
 
 pub fn fan_out(rig: &Rig) -> Result<Vec<Line>> {
-    grow("Hosts in a fan-out", rig.size(50), 1, |count| {
+    let usual = rig.size(50);
+    for count in [usual, usual * 10] {
         rig.add_hosts(&format!("of{count}-"), count);
+    }
+    grow("Hosts in a fan-out", usual, rig.rounds(3), |count| {
         let command = fan_out_command(rig, &format!("of{count}-*"));
         with_logins(rig, count, || Ok(measure(&command)?.0))
     })
@@ -74,7 +77,7 @@ pub fn directory(rig: &Rig) -> Result<Vec<Line>> {
 pub fn file(rig: &Rig) -> Result<Vec<Line>> {
     let mut lines = vec![];
     for (index, what) in ["MiB downloaded", "MiB uploaded"].into_iter().enumerate() {
-        lines.extend(grow(what, rig.size(64), 1, |mib| {
+        lines.extend(grow(what, rig.size(128), rig.rounds(5), |mib| {
             let copy = &Transfer::both(rig, rig.host(0), &mib.to_string())[index];
             if !copy.from.exists() {
                 data::large_file(&copy.from, mib)?;
@@ -90,12 +93,12 @@ pub fn file(rig: &Rig) -> Result<Vec<Line>> {
 pub fn output(rig: &Rig) -> Result<Vec<Line>> {
     let (host, usual) = (rig.host(0), rig.size(64));
     let print = |mib: usize| format!("yes 'a line of output' | head -c {}", mib * MIB);
-    let mut lines = grow("MiB printed, CLI", usual, 1, |mib| {
+    let mut lines = grow("MiB printed, CLI", usual, rig.rounds(3), |mib| {
         let (usage, printed) = measure(rig.sshops().args(["exec", host, &print(mib)]))?;
         ensure!(printed.bytes == mib * MIB, "{} bytes of {mib} MiB arrived", printed.bytes);
         Ok(usage)
     })?;
-    lines.extend(grow("MiB printed, MCP", usual, 1, |mib| {
+    lines.extend(grow("MiB printed, MCP", usual, rig.rounds(3), |mib| {
         let mut mcp = Mcp::start(rig.mcp_command());
         through_mcp(&mut mcp, host)?;
         let args = json!({"host": host, "command": print(mib)});

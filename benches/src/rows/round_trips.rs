@@ -37,7 +37,7 @@ fn race(
     let mut mcp = Mcp::start(rig.mcp_command());
     ours(&mut mcp)?;
     rig.host(ROUND_TRIP_MS);
-    let [ours, theirs] = in_turn(rig.rounds(4), [&mut || ours(&mut mcp), &mut theirs])?;
+    let [ours, theirs] = in_turn(rig.rounds(10), [&mut || ours(&mut mcp), &mut theirs])?;
     let rival = format!("`{rival}` over ControlMaster");
     Ok(vec![Line {
         theirs: format!("{rival}: {:.1} round trips", trips(&theirs).median()),

@@ -58,11 +58,11 @@ impl<'a> Transfer<'a> {
 }
 
 pub fn loopback(rig: &Rig) -> Result<Vec<Line>> {
-    large_file(rig, 0, rig.size(768), 3, [1.1, 1.1])
+    large_file(rig, 0, rig.size(768), 7, [1.1, 1.1])
 }
 
 pub fn delayed(rig: &Rig) -> Result<Vec<Line>> {
-    large_file(rig, 50, rig.size(256), 2, [3.0, 2.5])
+    large_file(rig, 50, rig.size(256), 3, [3.0, 2.5])
 }
 
 fn large_file(

@@ -34,7 +34,7 @@ fn race(
     let mut lines = vec![];
     for &(way, target) in ways {
         let pour = |tunnel: &Tunnel| tunnel.pour(way, mib);
-        let times = in_turn(rig.rounds(3), [&mut || pour(&ours), &mut || pour(&theirs)])?;
+        let times = in_turn(rig.rounds(7), [&mut || pour(&ours), &mut || pour(&theirs)])?;
         let work = format!("Tunnel, {mib} MiB {way}, {link}");
         lines.push(Line::rate(&work, mib, &times, "`ssh -L`", target));
     }

@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use nix::unistd::{AccessFlags, access};
 use tempfile::NamedTempFile;
+use tokio::sync::Mutex;
 
 use super::{Copier, Item, SMALL, Step, shrank};
 use crate::error::{Error, Result, bail};
@@ -87,7 +88,8 @@ impl Copier<'_> {
         if source.size <= SMALL {
             self.meter.add(0, size);
         } else {
-            let chunk = sftp.read_chunk as u64;
+            // Threads that write one file at once only spin on its lock in the kernel.
+            let (chunk, file) = (sftp.read_chunk as u64, Mutex::new(file.clone()));
             let reads = stream::iter((0..size).step_by(sftp.read_chunk))
                 .map(|offset| self.fetch(&handle, &file, local, offset, chunk.min(size - offset)));
             reads.buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
@@ -109,7 +111,7 @@ impl Copier<'_> {
     async fn fetch(
         &self,
         handle: &Handle,
-        file: &Arc<File>,
+        file: &Mutex<Arc<File>>,
         local: &Path,
         offset: u64,
         length: u64,
@@ -119,7 +121,8 @@ impl Copier<'_> {
         if (data.len() as u64) < length {
             return Err(shrank(&handle.path));
         }
-        let file = file.clone();
+        let turn = file.lock().await;
+        let file = turn.clone();
         blocking(move || file.write_all_at(&data, offset))
             .await
             .map_err(|error| unwritable(local, error))?;
