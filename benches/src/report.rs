@@ -47,9 +47,9 @@ fn machine() -> String {
     let scratch = std::env::temp_dir();
     let files = first_line("findmnt", &["-no", "FSTYPE", "-T", &scratch.to_string_lossy()]);
     format!(
-        "- Hardware: {cpu}, {cores} cores, {gib:.0} GiB, shared by client, server and link.\n\
-         - System: {system}, files on {files}.\n\
-         - Versions: sshops {}; client {}; server {}; {}; parallel-ssh {}.\n",
+        "- Hardware: {cpu}, {cores} cores, {gib:.0} GiB, shared by client, server and link.\n- \
+         System: {system}, files on {files}.\n- Versions: sshops {}; client {}; server {}; {}; \
+         parallel-ssh {}.\n",
         env!("CARGO_PKG_VERSION"),
         first_line("ssh", &["-V"]),
         first_line("sshd", &["-V"]),

@@ -95,9 +95,8 @@ or was lost. On many hosts, the highest of these.")]
     /// Connect step by step, and say where it fails
     Check(HostArg),
     /// Record a host's key in known_hosts
-    #[command(
-        after_help = "On the host, `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` prints the fingerprint."
-    )]
+    #[command(after_help = "On the host, `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` \
+                            prints the fingerprint.")]
     Trust {
         #[command(flatten)]
         host: HostArg,
@@ -112,7 +111,8 @@ or was lost. On many hosts, the highest of these.")]
     /// Run commands that outlive the connection
     #[command(
         subcommand,
-        after_help = "Example:\n  id=$(sshops job start snow make world) && sshops job wait snow \"$id\""
+        after_help = "Example:\n  id=$(sshops job start snow make world) && sshops job wait snow \
+                      \"$id\""
     )]
     Job(JobCommand),
     /// Forward ports until interrupted, reconnecting as needed
@@ -148,7 +148,8 @@ pub struct Target {
 #[derive(Args)]
 pub struct Launch {
     /// Run it all as root. By default a sudo inside it gets its password; =false supplies none
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = ["true", "auto", "false"], value_name = "MODE")]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = ["true", "auto", "false"], value_name = "MODE")]
     pub sudo: Option<String>,
     /// Run in this directory
     #[arg(long, value_name = "DIR")]
@@ -355,8 +356,9 @@ pub enum FileCommand {
     },
 }
 
-const TRANSFER_HELP: &str = "The second path names the copy itself; only a file copied to an existing directory lands inside it. \
-Files with equal size and time are skipped. If anything else is skipped, the exit status is 1.";
+const TRANSFER_HELP: &str = "The second path names the copy itself; only a file copied to an \
+                             existing directory lands inside it. Files with equal size and time \
+                             are skipped. If anything else is skipped, the exit status is 1.";
 
 #[derive(Args)]
 pub struct JobArg {

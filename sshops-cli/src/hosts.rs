@@ -117,14 +117,16 @@ pub async fn trust(context: &Context, name: &str, expected: Option<String>) -> R
                 != fingerprint.trim_start_matches("SHA256:") =>
         {
             return refuse(&format!(
-                "not {expected}. Nothing was recorded. Check that you compare a key of the same type"
+                "not {expected}. Nothing was recorded. Check that you compare a key of the same \
+                 type"
             ));
         }
         Some(_) => {}
         None if key.is_known() => {}
         None if !terminal::can_ask() => {
             return refuse(
-                "and there is no terminal to ask on. Compare it with the host's own, and pass it as --fingerprint",
+                "and there is no terminal to ask on. Compare it with the host's own, and pass it \
+                 as --fingerprint",
             );
         }
         None => {
@@ -139,7 +141,13 @@ pub async fn trust(context: &Context, name: &str, expected: Option<String>) -> R
         }
     }
     let file = if key.is_known() { None } else { Some(host.trust(&key).await?) };
-    let report = json!({ "host": name, "key_type": key_type, "fingerprint": fingerprint, "changed": file.is_some(), "file": file.as_ref().map(|file| file.to_string_lossy()) });
+    let report = json!({
+        "host": name,
+        "key_type": key_type,
+        "fingerprint": fingerprint,
+        "changed": file.is_some(),
+        "file": file.as_ref().map(|file| file.to_string_lossy()),
+    });
     context.show(&report, |out| match &file {
         Some(file) => {
             writeln!(out, "recorded {key_type} {fingerprint} for {name} in {}", file.display())
@@ -151,7 +159,11 @@ pub async fn trust(context: &Context, name: &str, expected: Option<String>) -> R
 pub async fn forget(context: &Context, name: &str) -> Result<u8> {
     let removed = context.client.host(name).await?.forget().await?;
     context.show(&json!({ "host": name, "removed": removed }), |out| match removed {
-        0 => writeln!(out, "no key of {name} is recorded under its own name. Wildcard and global entries are yours to edit"),
+        0 => writeln!(
+            out,
+            "no key of {name} is recorded under its own name. Wildcard and global entries are \
+             yours to edit"
+        ),
         _ => writeln!(out, "removed {removed} of the keys in known_hosts: those of {name}"),
     })
 }

@@ -89,7 +89,8 @@ impl Prompter for Person {
 
     fn trust(&self, host: &str, key_type: &str, fingerprint: &str) -> bool {
         let question = format!(
-            "The key of {host} is not known. It shows {key_type} {fingerprint}\nTrust it? Type yes, or paste the fingerprint that you expect: "
+            "The key of {host} is not known. It shows {key_type} {fingerprint}\nTrust it? Type \
+             yes, or paste the fingerprint that you expect: "
         );
         ask(&question, true).is_ok_and(|answer| {
             answer.trim().eq_ignore_ascii_case("yes") || answer.trim() == fingerprint

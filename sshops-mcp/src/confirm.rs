@@ -44,7 +44,8 @@ impl Confirmer for Asker {
             Error::new(
                 ErrorKind::Policy,
                 format!(
-                    "a person must approve this, and {why}, so nothing was done. The question was: {question}"
+                    "a person must approve this, and {why}, so nothing was done. The question \
+                     was: {question}"
                 ),
             )
         };
@@ -82,7 +83,8 @@ struct Open {
 #[derive(Default)]
 pub struct Questions(Mutex<VecDeque<Open>>, RandomState);
 
-/// A digest of the call under a key that the client does not know, whatever the order of its arguments.
+/// A digest of the call under a key that the client does not know, whatever the order of its
+/// arguments.
 fn identity(key: &RandomState, request: &CallToolRequestParams) -> u64 {
     key.hash_one((&request.name, &request.arguments))
 }

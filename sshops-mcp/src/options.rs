@@ -32,7 +32,8 @@ pub struct Options {
     /// Time to dial and log in; default ConnectTimeout, or 10000 [SSH_MCP_CONNECTION_TIMEOUT]
     #[arg(long, value_name = "MS")]
     connection_timeout: Option<String>,
-    /// Time for one file operation, or for a transfer to make progress; default 30000 [SSH_MCP_OPERATION_TIMEOUT]
+    /// Time for one file operation, or for a transfer to make progress; default 30000
+    /// [SSH_MCP_OPERATION_TIMEOUT]
     #[arg(long, value_name = "MS")]
     operation_timeout: Option<String>,
     /// Time before an unused connection closes; default 120000 [SSH_MCP_IDLE_TIMEOUT]
@@ -57,7 +58,8 @@ pub struct Options {
     /// Append a JSON line before and after each operation
     #[arg(long, value_name = "FILE", help_heading = "Limits")]
     audit_log: Option<PathBuf>,
-    /// Let transfers use local files below this directory; repeatable; default the working directory
+    /// Let transfers use local files below this directory; repeatable; default the working
+    /// directory
     #[arg(long, value_name = "DIR", help_heading = "Limits")]
     local_root: Vec<PathBuf>,
     /// Allow tunnels that open this machine to a host

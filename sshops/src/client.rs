@@ -28,7 +28,8 @@ pub struct ClientBuilder {
 }
 
 impl ClientBuilder {
-    /// Reads this file alone, as `ssh -F` does, where the default is `~/.ssh/config` and then the system's.
+    /// Reads this file alone, as `ssh -F` does, where the default is `~/.ssh/config` and then the
+    /// system's.
     pub fn ssh_config(self, path: impl Into<PathBuf>) -> Self {
         Self { ssh_config: Some(path.into()), ..self }
     }
@@ -44,7 +45,8 @@ impl ClientBuilder {
         Self { home: Some(path.into()), ..self }
     }
 
-    /// The time to dial, shake hands and log in. The default is the host's `ConnectTimeout`, or 10 s.
+    /// The time to dial, shake hands and log in. The default is the host's `ConnectTimeout`, or 10
+    /// s.
     pub fn connect_timeout(mut self, limit: Duration) -> Self {
         self.timeouts.connect = Some(limit);
         self

@@ -54,7 +54,8 @@ impl Command {
         args.into_iter().fold(self, Self::arg)
     }
 
-    /// Runs in this directory. `~` expands, and the rest is literal. If it is missing, nothing runs.
+    /// Runs in this directory. `~` expands, and the rest is literal. If it is missing, nothing
+    /// runs.
     pub fn cwd(mut self, directory: impl Into<String>) -> Self {
         self.spec.cwd = Some(directory.into());
         self

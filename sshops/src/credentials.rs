@@ -90,7 +90,9 @@ impl Credentials {
                 file.display()
             )
         } else {
-            "a stored password goes only to an alias from the SSH config, named without another user, port or route".to_owned()
+            "a stored password goes only to an alias from the SSH config, named without another \
+             user, port or route"
+                .to_owned()
         }
     }
 
@@ -105,7 +107,12 @@ impl Credentials {
                 let mut command = Command::new(&program);
                 command.arg(alias);
                 let printed = process::output(command, SOURCE_LIMIT).await.map_err(|error| {
-                    err!(Config, "the secret command {} failed: {error}. It must be one program, which gets the alias as its argument", program.display())
+                    err!(
+                        Config,
+                        "the secret command {} failed: {error}. It must be one program, which \
+                         gets the alias as its argument",
+                        program.display()
+                    )
                 })?;
                 Ok(printed.and_then(Secret::first_line))
             }
@@ -178,7 +185,8 @@ fn read_secret_file(path: &Path) -> Result<Option<Secret>> {
     if !metadata.is_file() || metadata.uid() != nix::unistd::geteuid().as_raw() {
         bail!(
             Config,
-            "{shown} is not a regular file of yours, so it is not used. Create it anew, and run: chmod 600 {shown}"
+            "{shown} is not a regular file of yours, so it is not used. Create it anew, and run: \
+             chmod 600 {shown}"
         );
     }
     if metadata.mode() & 0o077 != 0 {

@@ -23,7 +23,8 @@ impl Destination {
         let invalid = |why: &str| {
             err!(
                 InvalidInput,
-                "{text:?} is not a host: {why}. Give an alias from the SSH config, or [user@]name[:port]"
+                "{text:?} is not a host: {why}. Give an alias from the SSH config, or \
+                 [user@]name[:port]"
             )
         };
         let (user, rest) = match text.rsplit_once('@') {

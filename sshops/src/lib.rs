@@ -1,7 +1,7 @@
 //! Safe, typed, fast remote operations over SSH: commands, files, jobs and tunnels.
 //!
-//! Hosts, keys, jumps and trusted host keys come from the user's own `~/.ssh/config`. The host needs
-//! only an SSH server, and this machine needs no `ssh` program.
+//! Hosts, keys, jumps and trusted host keys come from the user's own `~/.ssh/config`. The host
+//! needs only an SSH server, and this machine needs no `ssh` program.
 //!
 //! ```no_run
 //! # async fn run() -> sshops::Result<()> {
@@ -11,7 +11,8 @@
 //! let out = snow.shell("docker ps").await?;
 //! println!("{}", String::from_utf8_lossy(out.check()?.stdout()));
 //!
-//! snow.fs().sudo().edit("/etc/nginx/nginx.conf", "gzip off", "gzip on").validate("nginx -t -c %s").await?;
+//! let fs = snow.fs().sudo();
+//! fs.edit("/etc/nginx/nginx.conf", "gzip off", "gzip on").validate("nginx -t -c %s").await?;
 //! snow.command("systemctl").args(["reload", "nginx"]).sudo().await?.check()?;
 //!
 //! client.close().await;

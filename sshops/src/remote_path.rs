@@ -20,7 +20,8 @@ pub(crate) fn validate(path: &str) -> Result<()> {
     if path.contains(char::REPLACEMENT_CHARACTER) {
         bail!(
             InvalidInput,
-            "{path:?} stands for a name that is not UTF-8, and could be taken for another. Reach that file with a command"
+            "{path:?} stands for a name that is not UTF-8, and could be taken for another. Reach \
+             that file with a command"
         );
     }
     Ok(())

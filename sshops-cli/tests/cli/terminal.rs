@@ -117,8 +117,8 @@ fn a_password_is_not_echoed_and_ctrl_c_at_the_question_leaves_the_terminal_sane(
 fn tty_passes_sizes_on_and_leaves_ctrl_c_to_the_program() {
     for shell in ["dash", "bash", "zsh", "fish"] {
         let server = start!(Server::builder().shell(shell));
-        let script =
-            "#!/bin/sh\ntrap 'stty size' WINCH; trap 'echo caught; read code; exit $code' INT
+        let script = "#!/bin/sh\ntrap 'stty size' WINCH; trap 'echo caught; read code; exit \
+                      $code' INT
         stty size; while :; do sleep 1 & wait; done";
         put(server.home().join("watch"), 0o755, script);
         let Some(terminal) = Terminal::open(&server) else { return };

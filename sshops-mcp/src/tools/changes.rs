@@ -28,7 +28,8 @@ pub struct WriteFile {
     validate: Option<String>,
     /// Refuse unless the file still has this SHA-256
     if_sha256: Option<String>,
-    /// Keep the inode; not atomic. Use it for a file that is mounted into a container, has hard links, or is in a read-only directory
+    /// Keep the inode; not atomic. Use it for a file that is mounted into a container, has hard
+    /// links, or is in a read-only directory
     in_place: Option<bool>,
     /// As root
     sudo: Option<bool>,
@@ -70,7 +71,8 @@ pub struct EditFile {
     validate: Option<String>,
     /// Refuse unless the file still has this SHA-256
     if_sha256: Option<String>,
-    /// Keep the inode; not atomic. Use it for a file that is mounted into a container, has hard links, or is in a read-only directory
+    /// Keep the inode; not atomic. Use it for a file that is mounted into a container, has hard
+    /// links, or is in a read-only directory
     in_place: Option<bool>,
     /// As root
     sudo: Option<bool>,
@@ -139,7 +141,8 @@ impl Tool for MakeDirectory {
     }
 }
 
-/// Move or rename a file or directory on a host, within one file system. Overwrites nothing unless asked.
+/// Move or rename a file or directory on a host, within one file system. Overwrites nothing unless
+/// asked.
 #[derive(Deserialize, JsonSchema)]
 pub struct MovePath {
     host: String,
@@ -168,7 +171,8 @@ impl Tool for MovePath {
     }
 }
 
-/// Delete a file, link or directory on a host, for good. Follows no symlink, and refuses / and the home directory.
+/// Delete a file, link or directory on a host, for good. Follows no symlink, and refuses / and the
+/// home directory.
 #[derive(Deserialize, JsonSchema)]
 pub struct RemovePath {
     host: String,

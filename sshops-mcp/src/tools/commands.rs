@@ -13,8 +13,8 @@ use crate::tool::{Call, Tool, about};
 
 /// Run a shell command on a host, and get its exit code, stdout and stderr. Each call starts afresh
 /// in the home directory. A timeout kills the command. Long output keeps its head and tail, and
-/// ssh_output has the rest, so do not rerun it. For work over a minute use ssh_job_start; for files,
-/// the file tools.
+/// ssh_output has the rest, so do not rerun it. For work over a minute use ssh_job_start; for
+/// files, the file tools.
 #[derive(Deserialize, JsonSchema)]
 pub struct Exec {
     /// An alias from ssh_hosts, or [user@]name[:port]
@@ -28,7 +28,8 @@ pub struct Exec {
     stdin: Option<String>,
     /// NAME=value items
     env: Option<Vec<String>>,
-    /// true: run all of it as root. Absent: a sudo inside the command gets its password. false: supply no password
+    /// true: run all of it as root. Absent: a sudo inside the command gets its password. false:
+    /// supply no password
     sudo: Option<bool>,
     /// Run on a terminal, for programs that insist. stderr joins stdout
     pty: Option<bool>,

@@ -80,7 +80,8 @@ impl Tool for StartJob {
     }
 }
 
-/// Get a job's state, exit code and output. With wait it returns as soon as the job ends, so do not poll.
+/// Get a job's state, exit code and output. With wait it returns as soon as the job ends, so do not
+/// poll.
 #[derive(Deserialize, JsonSchema)]
 pub struct ShowJob {
     host: String,

@@ -44,8 +44,8 @@ fn describe(report: &TransferReport) -> String {
 }
 
 /// Copy a local file or tree to a host, of any size. remote_path names the copy itself; only a file
-/// copied to an existing directory lands inside it. Replaces files that differ, each whole or not at
-/// all. For text that you have at hand, use ssh_write_file.
+/// copied to an existing directory lands inside it. Replaces files that differ, each whole or not
+/// at all. For text that you have at hand, use ssh_write_file.
 #[derive(Deserialize, JsonSchema)]
 pub struct Upload(Ends);
 

@@ -42,7 +42,8 @@ pub struct Open {
     remote_host: Option<String>,
     /// Address on this machine; default 127.0.0.1
     local_host: Option<String>,
-    /// local (default): listen here. remote: listen on the host and connect here. socks: a SOCKS5 proxy here
+    /// local (default): listen here. remote: listen on the host and connect here. socks: a SOCKS5
+    /// proxy here
     kind: Option<Kind>,
 }
 

@@ -102,8 +102,8 @@ fn an_allow_rule_needs_both_forms_of_the_path() {
 #[test]
 fn command_and_sudo_rules_cover_jobs_fan_out_and_validate() {
     let server = Server::start();
-    let rules = "[[rule]]\noperations = ['exec']\ncommand = '\\btouch\\b'\naction = 'deny'\n\
-                 [[rule]]\nsudo = true\naction = 'deny'";
+    let rules = "[[rule]]\noperations = ['Exec']\r\ncommand = '\\btouch\\b'\naction = \
+                 'deny'\n[[rule]]\nsudo = true\naction = 'deny'";
     let mut mcp = mcp(&server, &["--policy", &policy(&server, rules)]);
     for (command, rule) in [("touch ran", "rule 1"), ("echo | sudo -n true", "rule 2")] {
         for tool in ["ssh_exec", "ssh_job_start"] {

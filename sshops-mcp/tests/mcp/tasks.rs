@@ -26,7 +26,8 @@ fn change_a_root_owned_nginx_config_reload_and_query_it_through_a_tunnel() {
     let server = start!(Server::builder().sudoer().setup(format!(
         "mkdir -p /var/log/nginx /etc/nginx
         mount -t tmpfs tmpfs /var/lib/nginx
-        echo 'pid /run/nginx.pid; events {{}} http {{ server {{ {site} }} }}' >/etc/nginx/nginx.conf
+        echo 'pid /run/nginx.pid; events {{}} http {{ server {{ {site} }} }}' \
+         >/etc/nginx/nginx.conf
         chmod 600 /etc/nginx/nginx.conf
         {nginx}"
     )));

@@ -48,8 +48,8 @@ impl Values {
         self.first(keyword).map(Directive::single).transpose()
     }
 
-    /// The first `ProxyJump` or `ProxyCommand`, unless it says `none`. As in `ssh`, `ProxyJump none`
-    /// still lets a later `ProxyCommand` apply.
+    /// The first `ProxyJump` or `ProxyCommand`, unless it says `none`. As in `ssh`, `ProxyJump
+    /// none` still lets a later `ProxyCommand` apply.
     pub fn proxy(&self) -> Option<&Directive> {
         let is_none = |proxy: &Directive| proxy.args[0].eq_ignore_ascii_case("none");
         let first = self.first("ProxyJump")?;
@@ -240,7 +240,8 @@ impl Snapshot<'_> {
         }
         match beyond_us {
             Some(criterion) if hold => Err(line.origin.error(format!(
-                "sshops cannot evaluate Match {criterion}. Put a host criterion beside it, or use Match exec"
+                "sshops cannot evaluate Match {criterion}. Put a host criterion beside it, or use \
+                 Match exec"
             ))),
             _ => Ok(hold),
         }

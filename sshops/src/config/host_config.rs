@@ -97,7 +97,8 @@ impl HostConfig {
         {
             let keyword = refused.keyword;
             return Err(refused.origin.error(format!(
-                "{keyword} {} applies to {}, and sshops cannot connect under it. Limit it to other hosts, or pass -o {keyword}=none",
+                "{keyword} {} applies to {}, and sshops cannot connect under it. Limit it to \
+                 other hosts, or pass -o {keyword}=none",
                 refused.rest, values.name
             )));
         }

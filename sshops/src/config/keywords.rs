@@ -13,30 +13,30 @@ pub(super) enum Handling {
 
 const HONOURED: &str = "\
     AddressFamily BatchMode BindAddress CanonicalDomains CanonicalizeFallbackLocal \
-    CanonicalizeHostname CanonicalizeMaxDots CertificateFile Ciphers Compression ConnectTimeout \
-    ForwardAgent GlobalKnownHostsFile HashKnownHosts Host HostKeyAlgorithms HostKeyAlias \
-    HostName IdentitiesOnly IdentityAgent IdentityFile Include KbdInteractiveAuthentication \
-    KexAlgorithms MACs Match NoHostAuthenticationForLocalhost PasswordAuthentication Port \
-    PreferredAuthentications ProxyCommand ProxyJump ProxyUseFdpass PubkeyAcceptedAlgorithms \
-    PubkeyAuthentication SendEnv ServerAliveCountMax ServerAliveInterval SetEnv \
-    StrictHostKeyChecking Tag User UserKnownHostsFile";
+     CanonicalizeHostname CanonicalizeMaxDots CertificateFile Ciphers Compression ConnectTimeout \
+     ForwardAgent GlobalKnownHostsFile HashKnownHosts Host HostKeyAlgorithms HostKeyAlias \
+     HostName IdentitiesOnly IdentityAgent IdentityFile Include KbdInteractiveAuthentication \
+     KexAlgorithms MACs Match NoHostAuthenticationForLocalhost PasswordAuthentication Port \
+     PreferredAuthentications ProxyCommand ProxyJump ProxyUseFdpass PubkeyAcceptedAlgorithms \
+     PubkeyAuthentication SendEnv ServerAliveCountMax ServerAliveInterval SetEnv \
+     StrictHostKeyChecking Tag User UserKnownHostsFile";
 
 const IGNORED: &str = "\
     AddKeysToAgent CASignatureAlgorithms ChannelTimeout CheckHostIP ClearAllForwardings \
-    ConnectionAttempts ControlMaster ControlPath ControlPersist DynamicForward \
-    EnableEscapeCommandline EnableSSHKeysign EscapeChar ExitOnForwardFailure FingerprintHash \
-    ForkAfterAuthentication ForwardX11 ForwardX11Timeout ForwardX11Trusted GSSAPIAuthentication \
-    GSSAPIDelegateCredentials GatewayPorts HostbasedAcceptedAlgorithms HostbasedAuthentication \
-    IPQoS IgnoreUnknown KbdInteractiveDevices LocalCommand LocalForward LogLevel LogVerbose \
-    NumberOfPasswordPrompts ObscureKeystrokeTiming PermitLocalCommand PermitRemoteOpen \
-    RekeyLimit RemoteCommand RemoteForward RequestTTY RequiredRSASize SecurityKeyProvider \
-    SessionType StdinNull StreamLocalBindMask StreamLocalBindUnlink SyslogFacility TCPKeepAlive \
-    Tunnel TunnelDevice UpdateHostKeys UseKeychain VerifyHostKeyDNS VersionAddendum \
-    VisualHostKey WarnWeakCrypto XAuthLocation";
+     ConnectionAttempts ControlMaster ControlPath ControlPersist DynamicForward \
+     EnableEscapeCommandline EnableSSHKeysign EscapeChar ExitOnForwardFailure FingerprintHash \
+     ForkAfterAuthentication ForwardX11 ForwardX11Timeout ForwardX11Trusted GSSAPIAuthentication \
+     GSSAPIDelegateCredentials GatewayPorts HostbasedAcceptedAlgorithms HostbasedAuthentication \
+     IPQoS IgnoreUnknown KbdInteractiveDevices LocalCommand LocalForward LogLevel LogVerbose \
+     NumberOfPasswordPrompts ObscureKeystrokeTiming PermitLocalCommand PermitRemoteOpen \
+     RekeyLimit RemoteCommand RemoteForward RequestTTY RequiredRSASize SecurityKeyProvider \
+     SessionType StdinNull StreamLocalBindMask StreamLocalBindUnlink SyslogFacility TCPKeepAlive \
+     Tunnel TunnelDevice UpdateHostKeys UseKeychain VerifyHostKeyDNS VersionAddendum \
+     VisualHostKey WarnWeakCrypto XAuthLocation";
 
 const REFUSED: &str = "\
     BindInterface CanonicalizePermittedCNAMEs KnownHostsCommand PKCS11Provider RefuseConnection \
-    RevokedHostKeys";
+                       RevokedHostKeys";
 
 const FORMER_NAMES: [(&str, &str); 2] = [
     ("ChallengeResponseAuthentication", "KbdInteractiveAuthentication"),
@@ -62,6 +62,12 @@ static KEYWORDS: LazyLock<HashMap<String, (&str, Handling)>> = LazyLock::new(|| 
 /// The manual's spelling of `word`, and what we do with it.
 pub(super) fn find(word: &str) -> Option<(&'static str, Handling)> {
     KEYWORDS.get(&word.to_ascii_lowercase()).copied()
+}
+
+/// An honoured keyword that `word` is one slip away from.
+pub(super) fn near(word: &str) -> Option<&'static str> {
+    let word = word.to_ascii_lowercase();
+    HONOURED.split(' ').find(|name| strsim::osa_distance(&name.to_ascii_lowercase(), &word) == 1)
 }
 
 pub(super) fn refused() -> impl Iterator<Item = &'static str> {

@@ -62,14 +62,20 @@ impl Directive {
         if let Some(odd) = word.chars().find(|c| !c.is_ascii_graphic()) {
             // Such as a no-break space: skipping the line could send us to another host.
             return Err(origin.error(format!(
-                "the keyword holds the character {odd:?}. Save the file as UTF-8, with plain spaces"
+                "the keyword holds the character {odd:?}. Save the file as UTF-8, with plain \
+                 spaces"
             )));
         }
         let keyword = match keywords::find(word.trim_matches('"')) {
             Some((_, Handling::Ignored)) => return Ok(None),
             Some((keyword, _)) => keyword,
             None => {
-                tracing::info!("{}", origin.error(format!("ignoring the unknown keyword {word}")));
+                // Vendors add keywords of their own, so only a likely slip is worth a warning.
+                let note = origin.error(format!("ignoring the unknown keyword {word}"));
+                match keywords::near(word) {
+                    Some(keyword) => tracing::warn!("{note}. Did you mean {keyword}?"),
+                    None => tracing::info!("{note}"),
+                }
                 return Ok(None);
             }
         };
@@ -177,6 +183,13 @@ pub(super) fn parse_file(name: &str, text: &str) -> Result<File> {
     let mut blocks: Vec<Block> = Vec::new();
     for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
         let origin = Origin { file: file.clone(), line: index + 1 };
+        // A file with CR alone as its line ending would pass for one line, or for a comment.
+        if let Some(odd) = line.trim_end().chars().find(|c| matches!(c, '\r' | '\0')) {
+            return Err(origin.error(format!(
+                "the line holds the character {odd:?}. Save the file as UTF-8, with LF or CRLF \
+                 line endings"
+            )));
+        }
         let Some(directive) = Directive::parse(line, origin)? else { continue };
         match blocks.last_mut() {
             _ if matches!(directive.keyword, "Host" | "Match") => {
@@ -195,6 +208,13 @@ pub(super) fn parse_file(name: &str, text: &str) -> Result<File> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_that_would_be_misread_is_refused() {
+        for text in ["# hosts\rHost a\r  Port 2\r", "Host a\0\n"] {
+            assert!(parse_file("f", text).is_err_and(|error| error.to_string().contains("UTF-8")));
+        }
+    }
 
     proptest::proptest! {
         #![proptest_config(crate::seeded())]

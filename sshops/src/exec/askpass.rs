@@ -36,7 +36,13 @@ impl Askpass {
         let script = Spec::script("askpass", include_str!("askpass.sh"), "", false, limit)
             .with_input(Input::Open);
         let mut helper = launch::start(peer, &script).await?;
-        let directory = helper.line(limit).await.map_err(|error| err!(Sudo, "cannot set up sudo's password helper, so nothing ran: {error}. Set the sudo option to true or false"))?;
+        let directory = helper.line(limit).await.map_err(|error| {
+            err!(
+                Sudo,
+                "cannot set up sudo's password helper, so nothing ran: {error}. Set the sudo \
+                 option to true or false"
+            )
+        })?;
         let directory = directory.strip_prefix("dir ").map(str::to_owned);
         Ok(Some(Self { helper, directory, askers: HashSet::new(), supplied: Arc::default() }))
     }

@@ -109,7 +109,8 @@ impl Launch<'_> {
         if command.len() > MAX_REQUEST && connection.is_dropbear() {
             bail!(
                 InvalidInput,
-                "dropbear takes at most {MAX_REQUEST} bytes as a raw command. Leave out raw, or use stdin"
+                "dropbear takes at most {MAX_REQUEST} bytes as a raw command. Leave out raw, or \
+                 use stdin"
             );
         }
         // A server that closes after each command may be about to. Find out while it is harmless.
@@ -172,7 +173,8 @@ impl Launch<'_> {
                     return Err(match ready {
                         0 => err!(
                             Unsupported,
-                            "no POSIX shell started, so the command did not run. For a forced command or another kind of shell, use raw. The host said: {said}"
+                            "no POSIX shell started, so the command did not run. For a forced \
+                             command or another kind of shell, use raw. The host said: {said}"
                         ),
                         1 if as_root => sudo::refusal(&said)
                             .unwrap_or_else(|| err!(Sudo, "sudo failed: {said}")),
@@ -246,7 +248,8 @@ impl Launch<'_> {
         Error::new(
             kind,
             format!(
-                "cannot enter the directory {cwd:?}, so nothing ran. Check that it exists and may be entered ({said})"
+                "cannot enter the directory {cwd:?}, so nothing ran. Check that it exists and may \
+                 be entered ({said})"
             ),
         )
     }
@@ -284,6 +287,7 @@ impl Launch<'_> {
 fn late() -> Error {
     err!(
         Timeout,
-        "no shell was ready in time; nothing ran. Allow more time (in MCP the unit is milliseconds), or use raw for a host without a POSIX shell"
+        "no shell was ready in time; nothing ran. Allow more time (in MCP the unit is \
+         milliseconds), or use raw for a host without a POSIX shell"
     )
 }

@@ -151,7 +151,8 @@ impl Spec {
         if texts().map(str::len).sum::<usize>() > MAX_COMMAND {
             bail!(
                 InvalidInput,
-                "the command and its environment exceed 120 KiB. Pass the bulk on stdin, or write it to a file"
+                "the command and its environment exceed 120 KiB. Pass the bulk on stdin, or write \
+                 it to a file"
             );
         }
         if texts().any(|text| text.contains('\0')) {

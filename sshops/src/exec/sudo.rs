@@ -19,7 +19,8 @@ pub(super) async fn password(
     if !connection.verified {
         bail!(
             Sudo,
-            "sudo wants a password, which is sent only over a verified host key. Record the key with `sshops trust`"
+            "sudo wants a password, which is sent only over a verified host key. Record the key \
+             with `sshops trust`"
         );
     }
     let mut password = credentials.stored(host).await.map_err(|error| err!(Sudo, "{error}"))?;
@@ -65,9 +66,17 @@ pub(super) fn refusal(said: &str) -> Option<Error> {
     ];
     said.lines().map(str::trim).find_map(|line| {
         if line.starts_with("sudo: sorry, you must have a tty") {
-            Some(err!(Sudo, "sudo on this host needs a terminal (requiretty). Run the command with pty (--tty); file operations cannot use sudo here"))
+            Some(err!(
+                Sudo,
+                "sudo on this host needs a terminal (requiretty). Run the command with pty \
+                 (--tty); file operations cannot use sudo here"
+            ))
         } else if NOT_ALLOWED.iter().any(|words| line.contains(words)) {
-            Some(err!(Sudo, "sudo refused: {line} `sudo -l` shows what is allowed. Under a rule for single commands, write `sudo COMMAND` and leave the sudo option out"))
+            Some(err!(
+                Sudo,
+                "sudo refused: {line} `sudo -l` shows what is allowed. Under a rule for single \
+                 commands, write `sudo COMMAND` and leave the sudo option out"
+            ))
         } else {
             None
         }

@@ -1,9 +1,10 @@
 //! The shell text around a command.
 //!
-//! A short bootstrap prints a `ready` marker and runs one line of script, a stage. `sudo` and `login`
-//! each start the bootstrap again. A stage that comes on stdin can be of any length, keeps `env`
-//! values out of argv, and needs no knowledge of the shell. But sshd takes no stdin until it has
-//! started the shell, which costs a round trip, so the first stage goes in the request where it can.
+//! A short bootstrap prints a `ready` marker and runs one line of script, a stage. `sudo` and
+//! `login` each start the bootstrap again. A stage that comes on stdin can be of any length, keeps
+//! `env` values out of argv, and needs no knowledge of the shell. But sshd takes no stdin until it
+//! has started the shell, which costs a round trip, so the first stage goes in the request where it
+//! can.
 
 use super::{Program, Spec};
 use crate::pool::LoginShell;
@@ -60,7 +61,8 @@ impl Wrapper {
         }
         stages.push(last_stage(spec));
         let prelude = format!(
-            "_mark() {{ printf '\\036{nonce} %s\\037' \"$1\"; }}\n_home=${{SSHOPS_HOME:-$HOME}}\nunset _s SSHOPS_HOME\n"
+            "_mark() {{ printf '\\036{nonce} %s\\037' \"$1\"; \
+             }}\n_home=${{SSHOPS_HOME:-$HOME}}\nunset _s SSHOPS_HOME\n"
         );
         let stages =
             stages.iter().map(|stage| quote::printf_line(&format!("{prelude}{stage}"))).collect();

@@ -192,12 +192,29 @@ impl Finished {
         match self.output.status() {
             Status::TimedOut => {
                 let limit = self.timeout.unwrap_or_default();
-                let fate = if self.output.stopped() { "its processes were stopped" } else { "it could not be confirmed stopped, and may still be running" };
-                notes.push(format!("the command timed out after {}; {fate}. Raise timeout, or start a job", text::duration(limit)));
-                notes.extend((limit < Duration::from_secs(1)).then(|| "timeout is in milliseconds".to_owned()));
+                let fate = if self.output.stopped() {
+                    "its processes were stopped"
+                } else {
+                    "it could not be confirmed stopped, and may still be running"
+                };
+                notes.push(format!(
+                    "the command timed out after {}; {fate}. Raise timeout, or start a job",
+                    text::duration(limit)
+                ));
+                notes.extend(
+                    (limit < Duration::from_secs(1))
+                        .then(|| "timeout is in milliseconds".to_owned()),
+                );
             }
-            Status::Lost => notes.push("the connection was lost; the command may have finished or may still be running. It was not sent again: check before you repeat it".to_owned()),
-            Status::Exited(127) if self.hints_at_login => notes.push("127 means command not found. If it is on the PATH of a login shell, set login".to_owned()),
+            Status::Lost => notes.push(
+                "the connection was lost; the command may have finished or may still be running. \
+                 It was not sent again: check before you repeat it"
+                    .to_owned(),
+            ),
+            Status::Exited(127) if self.hints_at_login => notes.push(
+                "127 means command not found. If it is on the PATH of a login shell, set login"
+                    .to_owned(),
+            ),
             _ => {}
         }
         notes

@@ -83,13 +83,20 @@ impl ReadReport {
         let next_offset = read.next_offset().map(|_| end);
         let mut notes = Vec::new();
         if binary {
-            notes.push(format!("binary content; the file has {size} bytes. Read it with encoding base64, or download it"));
+            notes.push(format!(
+                "binary content; the file has {size} bytes. Read it with encoding base64, or \
+                 download it"
+            ));
         } else if offset > 0 || next_offset.is_some() {
             let cut = if read.truncated() { "truncated: " } else { "" };
             let rest = next_offset.map(|next| format!("; next_offset {next}")).unwrap_or_default();
             notes.push(format!("{cut}bytes {offset} to {end} of {size}{rest}"));
         }
-        notes.extend(lossy.then(|| "not valid UTF-8: some bytes are shown as U+FFFD. Do not write this text back; edit it, or use base64".to_owned()));
+        notes.extend(lossy.then(|| {
+            "not valid UTF-8: some bytes are shown as U+FFFD. Do not write this text back; edit \
+             it, or use base64"
+                .to_owned()
+        }));
         let content = match encoding {
             Encoding::Base64 => BASE64.encode(bytes),
             Encoding::Utf8 if binary => String::new(),

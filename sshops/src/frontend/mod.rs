@@ -106,7 +106,8 @@ pub fn tunnel_line(tunnel: &TunnelInfo) -> String {
         .map(|error| format!("; last error: {error}"))
         .unwrap_or_default();
     format!(
-        "{id}: {url} on {from} leads to {target} from {to}; {}, {connections} connections{exposed}{error}",
+        "{id}: {url} on {from} leads to {target} from {to}; {}, {connections} \
+         connections{exposed}{error}",
         name_of(tunnel.state)
     )
 }

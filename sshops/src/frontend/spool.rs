@@ -113,7 +113,14 @@ impl Spool {
             .iter()
             .find(|(id, ..)| *id == query.id)
             .map(|(_, cut, streams)| (*cut, streams.clone()));
-        let (cut, streams) = found.ok_or_else(|| err!(NotFound, "no output is kept as {:?}. Only cut output gets an id, and the oldest gives way to the newest", query.id))?;
+        let (cut, streams) = found.ok_or_else(|| {
+            err!(
+                NotFound,
+                "no output is kept as {:?}. Only cut output gets an id, and the oldest gives way \
+                 to the newest",
+                query.id
+            )
+        })?;
         let stream = query.stream.unwrap_or(cut);
         let kept = streams[stream as usize].clone();
         let regex = query.pattern.as_deref().map(regex::bytes::Regex::new).transpose();

@@ -99,7 +99,8 @@ impl Fs {
         if let Some(name) = unreadable.iter().find(hidden) {
             bail!(
                 Policy,
-                "refused: the policy needs to see everything below {root:?}, and {name:?} cannot be read"
+                "refused: the policy needs to see everything below {root:?}, and {name:?} cannot \
+                 be read"
             );
         }
         // In order, so that the same call always puts the same question.

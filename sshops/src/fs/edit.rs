@@ -129,7 +129,8 @@ fn replace(content: &[u8], old: &[u8], new: &[u8], all: bool) -> Result<(Vec<u8>
     match places.len() {
         0 => bail!(
             Conflict,
-            "old_text has 0 matches, so nothing was changed. Read the file, and copy the text exactly, white space included"
+            "old_text has 0 matches, so nothing was changed. Read the file, and copy the text \
+             exactly, white space included"
         ),
         count @ 2.. if !all => {
             let line =
@@ -138,7 +139,8 @@ fn replace(content: &[u8], old: &[u8], new: &[u8], all: bool) -> Result<(Vec<u8>
             let more = if count > LINES_NAMED { ", …" } else { "" };
             bail!(
                 Conflict,
-                "old_text has {count} matches, on lines {}{more}, so nothing was changed. Add the text around one, or set replace_all",
+                "old_text has {count} matches, on lines {}{more}, so nothing was changed. Add the \
+                 text around one, or set replace_all",
                 lines.join(", ")
             )
         }

@@ -47,7 +47,8 @@ fn torn(error: Error) -> Error {
     Error::new(
         error.kind(),
         format!(
-            "{error}. The file was being written in place, and may be part old and part new: write it again"
+            "{error}. The file was being written in place, and may be part old and part new: \
+             write it again"
         ),
     )
 }

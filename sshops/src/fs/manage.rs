@@ -190,7 +190,8 @@ impl Rename {
             Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::InvalidInput) => {
                 bail!(
                     Io,
-                    "{error}. A move cannot cross file systems (use mv in a command), go into itself, or replace a directory that holds files"
+                    "{error}. A move cannot cross file systems (use mv in a command), go into \
+                     itself, or replace a directory that holds files"
                 )
             }
             renamed => renamed.map(|()| Moved { from, to }),
@@ -289,7 +290,8 @@ impl Remove {
         if real == "/" || format!("{}/", sftp.home).starts_with(&format!("{real}/")) {
             bail!(
                 InvalidInput,
-                "{real:?} is or holds the root or the home directory, and is never removed. Name something inside it"
+                "{real:?} is or holds the root or the home directory, and is never removed. Name \
+                 something inside it"
             );
         }
         if matches!(split(path).1, "." | "..") {
@@ -305,7 +307,8 @@ impl Remove {
             if let Some(Found { name, .. }) = found.iter().find(|entry| is_lossy(&entry.name)) {
                 bail!(
                     Unsupported,
-                    "nothing was removed: the name {name:?} is not UTF-8, and SFTP cannot address it here. Use rm in a command"
+                    "nothing was removed: the name {name:?} is not UTF-8, and SFTP cannot address \
+                     it here. Use rm in a command"
                 );
             }
             if let Some(name) = unreadable.first() {

@@ -172,7 +172,8 @@ impl Fs {
         sftp.member.doubt();
         err!(
             Timeout,
-            "the file operation did not finish within {}. Check what it has done, then narrow it or raise SSH_MCP_OPERATION_TIMEOUT",
+            "the file operation did not finish within {}. Check what it has done, then narrow it \
+             or raise SSH_MCP_OPERATION_TIMEOUT",
             text::duration(self.limit())
         )
     }

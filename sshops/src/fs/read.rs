@@ -106,7 +106,8 @@ impl Read {
         Self { lines: Some(lines), ..self }
     }
 
-    /// Cuts the result at this many bytes. Without a limit, more than [`MAX_IN_MEMORY`] is an error.
+    /// Cuts the result at this many bytes. Without a limit, more than [`MAX_IN_MEMORY`] is an
+    /// error.
     pub fn limit(self, bytes: u64) -> Self {
         Self { limit: Some(bytes.min(MAX_IN_MEMORY)), ..self }
     }

@@ -75,7 +75,8 @@ impl Search {
         }
     }
 
-    /// Searches only files that match this glob, read as in [`List::pattern`](super::List::pattern).
+    /// Searches only files that match this glob, read as in
+    /// [`List::pattern`](super::List::pattern).
     pub fn include(self, glob: impl Into<String>) -> Self {
         Self { include: Some(glob.into()), ..self }
     }

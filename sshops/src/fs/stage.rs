@@ -52,14 +52,25 @@ impl Temporary {
             opened.map(|handle| (temporary, handle))
         });
         let directory = remote_path::split(target).0;
-        let (temporary, mut handle) = create.await.map_err(|error| err!(Io, "{error}"))?.map_err(|error| match error.kind() {
-            ErrorKind::NotFound => err!(NotFound, "cannot write {target:?}: the directory {directory:?} does not exist. Make it first"),
-            kind @ (ErrorKind::PermissionDenied | ErrorKind::Io) => Error::new(
-                kind,
-                format!("cannot write {target:?}: no file can be made in {directory:?}, which is read-only for this user or full. Use sudo, or in_place for a file that exists"),
-            ),
-            _ => error,
-        })?;
+        let (temporary, mut handle) =
+            create.await.map_err(|error| err!(Io, "{error}"))?.map_err(|error| {
+                match error.kind() {
+                    ErrorKind::NotFound => err!(
+                        NotFound,
+                        "cannot write {target:?}: the directory {directory:?} does not exist. \
+                         Make it first"
+                    ),
+                    kind @ (ErrorKind::PermissionDenied | ErrorKind::Io) => Error::new(
+                        kind,
+                        format!(
+                            "cannot write {target:?}: no file can be made in {directory:?}, which \
+                             is read-only for this user or full. Use sudo, or in_place for a file \
+                             that exists"
+                        ),
+                    ),
+                    _ => error,
+                }
+            })?;
         target.clone_into(&mut handle.path);
         Ok((temporary, handle))
     }
@@ -87,7 +98,8 @@ impl Temporary {
             ),
             ErrorKind::Io => err!(
                 Io,
-                "{error}. The old file is untouched. If it is a mount point, as in a container, write it with in_place"
+                "{error}. The old file is untouched. If it is a mount point, as in a container, \
+                 write it with in_place"
             ),
             _ => error,
         })
@@ -233,14 +245,16 @@ pub(super) fn read_only(path: &str) -> Error {
 pub(super) fn hard_linked(path: &str, links: u64) -> Error {
     err!(
         Conflict,
-        "{path:?} has {links} hard links, and replacing it would change only this name. Write it with in_place"
+        "{path:?} has {links} hard links, and replacing it would change only this name. Write it \
+         with in_place"
     )
 }
 
 pub(super) fn owner_lost(path: &str) -> Error {
     err!(
         PermissionDenied,
-        "this user cannot give the new {path:?} its owner and group, so nothing was changed. Use sudo, or in_place to keep them"
+        "this user cannot give the new {path:?} its owner and group, so nothing was changed. Use \
+         sudo, or in_place to keep them"
     )
 }
 

@@ -75,17 +75,35 @@ impl Stat {
     async fn stat(&self) -> Result<Metadata> {
         let (fs, follow) = (&self.fs, self.follow);
         let stat = fs.reading(&self.path, |sftp, path| async move {
-            let attrs = async { if follow { sftp.stat(&path).await } else { sftp.lstat(&path).await } };
+            let attrs =
+                async { if follow { sftp.stat(&path).await } else { sftp.lstat(&path).await } };
             let (attrs, target) = match tokio::join!(attrs, sftp.read_link(&path)) {
                 (Err(error), Ok(target)) if error.kind() == ErrorKind::NotFound => {
-                    bail!(NotFound, "{path:?} is a symlink to {target:?}, which does not exist. Turn follow off to see the link")
+                    bail!(
+                        NotFound,
+                        "{path:?} is a symlink to {target:?}, which does not exist. Turn follow \
+                         off to see the link"
+                    )
                 }
                 (attrs, target) => (attrs?, target.ok()),
             };
             sftp.learn_names(attrs.owner.into_iter()).await;
             let ((uid, gid), (owner, group)) = (attrs.owner.unzip(), sftp.names(attrs.owner));
-            let (file_type, size, mode, mtime) = (attrs.kind, attrs.size, attrs.mode, attrs.mtime.into());
-            Ok(Metadata { path, file_type, size, mode, mtime, uid, gid, owner, group, target, sha256: None })
+            let (file_type, size, mode, mtime) =
+                (attrs.kind, attrs.size, attrs.mode, attrs.mtime.into());
+            Ok(Metadata {
+                path,
+                file_type,
+                size,
+                mode,
+                mtime,
+                uid,
+                gid,
+                owner,
+                group,
+                target,
+                sha256: None,
+            })
         });
         let mut metadata = stat.await?;
         if self.checksum && metadata.file_type == FileType::File {

@@ -74,7 +74,8 @@ impl Write {
         }
     }
 
-    /// Sets the mode, such as `0o640`. By default an old file keeps its own, and a new one gets the umask.
+    /// Sets the mode, such as `0o640`. By default an old file keeps its own, and a new one gets the
+    /// umask.
     pub fn mode(self, mode: u32) -> Self {
         Self { mode: Some(mode), ..self }
     }
@@ -343,7 +344,8 @@ impl Write {
         Ok(written)
     }
 
-    /// Checks the condition again after a validation, which may have taken a while, and makes the backup.
+    /// Checks the condition again after a validation, which may have taken a while, and makes the
+    /// backup.
     async fn last_steps(&self, sftp: &Arc<Sftp>, target: &Target) -> Result<Option<Temporary>> {
         if self.validate.is_some() && self.if_sha256.is_some() {
             self.new_content(read_old(sftp, target).await?.as_deref(), None)?;
@@ -372,7 +374,8 @@ impl Write {
         Ok(Some(backup))
     }
 
-    /// A private copy for the validator: beside the target, or in /tmp if nothing can be made there.
+    /// A private copy for the validator: beside the target, or in /tmp if nothing can be made
+    /// there.
     async fn stage_for_validation(
         &self,
         sftp: &Arc<Sftp>,

@@ -1,6 +1,7 @@
 //! The first look at a server. Start at [`Host::health`](crate::Host::health).
 //!
-//! A part that could not be checked is `None`, and is named in [`Health::unchecked`] with the reason.
+//! A part that could not be checked is `None`, and is named in [`Health::unchecked`] with the
+//! reason.
 
 mod parse;
 

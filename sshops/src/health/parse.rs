@@ -258,7 +258,8 @@ mod tests {
     #[test]
     fn a_hung_df_leaves_the_local_disks_and_says_so() {
         let health = health(
-            "local_disks my share 100 40 60 40% /mnt/a b\nlocal_disks= 0\nfailed_units ● a.service loaded failed\nfailed_units= 0\n",
+            "local_disks my share 100 40 60 40% /mnt/a b\nlocal_disks= 0\nfailed_units ● \
+             a.service loaded failed\nfailed_units= 0\n",
         );
         let disk = &health.disks.unwrap()[0];
         assert_eq!(

@@ -85,7 +85,8 @@ impl<'a> Fields<'a> {
             VERSION => {}
             version => bail!(
                 Unsupported,
-                "job {id:?} has a record of version {version}, from a newer sshops. Upgrade to read it"
+                "job {id:?} has a record of version {version}, from a newer sshops. Upgrade to \
+                 read it"
             ),
         }
         let started = self.number("started", 0).ok_or_else(damaged)?;

@@ -57,7 +57,8 @@ impl LocalFiles {
             let roots: Vec<_> = self.roots.iter().map(|root| root.to_string_lossy()).collect();
             let roots = if roots.is_empty() { "there is none".into() } else { roots.join(", ") };
             return Some(format!(
-                "{shown} is outside the local root ({roots}). The owner can add one with --local-root"
+                "{shown} is outside the local root ({roots}). The owner can add one with \
+                 --local-root"
             ));
         };
         if self.protected.iter().any(|protected| folded.starts_with(protected)) {
@@ -67,7 +68,8 @@ impl LocalFiles {
             && below_root.as_os_str().as_encoded_bytes().starts_with(b".")
         {
             Some(format!(
-                "{shown} is among the working directory's own dot-files. Download into a subdirectory"
+                "{shown} is among the working directory's own dot-files. Download into a \
+                 subdirectory"
             ))
         } else {
             None

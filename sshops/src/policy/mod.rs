@@ -10,7 +10,8 @@
 //!
 //! impl Policy for HandsOffProduction {
 //!     fn decide(&self, operation: &Operation) -> Decision {
-//!         if operation.access == Access::Read || (operation.is_alias && !operation.host.starts_with("prod-")) {
+//!         let is_staging = operation.is_alias && !operation.host.starts_with("prod-");
+//!         if operation.access == Access::Read || is_staging {
 //!             Decision::Allow
 //!         } else {
 //!             Decision::Deny("production is read-only".to_owned())

@@ -5,6 +5,7 @@ use std::path::Path;
 use globset::{GlobBuilder, GlobMatcher};
 use regex::Regex;
 use serde::Deserialize;
+use serde::de::{DeserializeOwned, IntoDeserializer};
 
 use super::{Access, Action, Decision, LocalFiles, Operation, Policy, ResolvedPath};
 use crate::error::{Result, bail, err};
@@ -39,11 +40,11 @@ impl TryFrom<u32> for Version {
 #[serde(deny_unknown_fields)]
 struct Rule {
     hosts: Option<Hosts>,
-    operations: Option<List<Access>>,
+    operations: Option<List<AnyCase<Access>>>,
     sudo: Option<bool>,
     command: Option<CommandPattern>,
     paths: Option<List<PathPattern>>,
-    action: Verdict,
+    action: AnyCase<Verdict>,
     reason: Option<String>,
 }
 
@@ -53,6 +54,19 @@ enum Verdict {
     Allow,
     Confirm,
     Deny,
+}
+
+/// One of an enum's names, in any letter case.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String", bound = "T: DeserializeOwned")]
+struct AnyCase<T>(T);
+
+impl<T: DeserializeOwned> TryFrom<String> for AnyCase<T> {
+    type Error = serde::de::value::Error;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        T::deserialize(name.to_lowercase().into_deserializer()).map(Self)
+    }
 }
 
 /// An empty list would make a rule that looks strict and never matches.
@@ -96,10 +110,9 @@ impl TryFrom<String> for CommandPattern {
 
     fn try_from(pattern: String) -> Result<Self, String> {
         if pattern.contains('\u{8}') {
-            return Err(
-                "between double quotes \\b is a backspace; put the pattern in single quotes"
-                    .to_owned(),
-            );
+            return Err("between double quotes \\b is a backspace; put the pattern in single \
+                        quotes"
+                .to_owned());
         }
         Regex::new(&pattern).map(Self).map_err(|error| error.to_string())
     }
@@ -156,7 +169,10 @@ impl Rule {
         self.hosts
             .as_ref()
             .is_none_or(|hosts| pattern::host_list_matches(&hosts.0, &operation.host))
-            && self.operations.as_ref().is_none_or(|listed| listed.0.contains(&operation.access))
+            && self
+                .operations
+                .as_ref()
+                .is_none_or(|listed| listed.0.contains(&AnyCase(operation.access)))
             && self.sudo.is_none_or(|sudo| sudo == operation.sudo)
             && self
                 .command
@@ -169,7 +185,7 @@ impl Rule {
         let Some(path) = path else { return false };
         let listed =
             |form: &str| patterns.0.iter().any(|pattern| pattern.matches(form, &path.home));
-        match self.action {
+        match self.action.0 {
             Verdict::Allow => listed(&path.normalised) && listed(&path.real),
             Verdict::Confirm | Verdict::Deny => listed(&path.normalised) || listed(&path.real),
         }
@@ -282,7 +298,7 @@ impl Policy for Rules {
             index + 1,
             rule.reason.as_deref().unwrap_or("no reason given")
         );
-        match rule.action {
+        match rule.action.0 {
             Verdict::Allow => Decision::Allow,
             Verdict::Confirm => Decision::Confirm(reason),
             Verdict::Deny => Decision::Deny(reason),

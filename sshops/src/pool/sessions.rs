@@ -180,7 +180,8 @@ impl Peer {
                     {
                         bail!(
                             Unsupported,
-                            "the server grants no session, so only tunnels can work. See MaxSessions in its sshd_config"
+                            "the server grants no session, so only tunnels can work. See \
+                             MaxSessions in its sshd_config"
                         )
                     }
                     // Each connection that served someone is progress, even if it then closed.

@@ -106,11 +106,13 @@ impl Sftp {
             let cause = match as_root {
                 true => "sudo found no sftp-server program to run",
                 false => {
-                    "the server offers none, or a shell start-up file such as ~/.bashrc prints something"
+                    "the server offers none, or a shell start-up file such as ~/.bashrc prints \
+                     something"
                 }
             };
             let message = format!(
-                "SFTP does not work on this host: {cause}. Whole files can still be read, written and edited; use a command for the rest"
+                "SFTP does not work on this host: {cause}. Whole files can still be read, written \
+                 and edited; use a command for the rest"
             );
             let error = Error::new(ErrorKind::Unsupported, message);
             lease.settle(key, Arc::new(Unavailable(error.clone())));

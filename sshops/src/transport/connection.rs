@@ -144,11 +144,13 @@ impl Connection {
         match error {
             OpenError::Forbidden => err!(
                 PermissionDenied,
-                "the server forbids forwarding to {endpoint}. See AllowTcpForwarding and PermitOpen in its sshd_config"
+                "the server forbids forwarding to {endpoint}. See AllowTcpForwarding and \
+                 PermitOpen in its sshd_config"
             ),
             OpenError::Refused => err!(
                 Connect,
-                "the host could not connect to {endpoint}: refused or unreachable. Check that the service listens there"
+                "the host could not connect to {endpoint}: refused or unreachable. Check that the \
+                 service listens there"
             ),
             OpenError::Lost => self.lost(),
         }

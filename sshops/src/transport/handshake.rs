@@ -75,7 +75,8 @@ fn explain(error: &russh::Error) -> Error {
     let russh::Error::NoCommonAlgo { kind, ours, theirs } = error else {
         return err!(
             Connect,
-            "the SSH handshake failed: {}. Check that an SSH server listens there and admits this address",
+            "the SSH handshake failed: {}. Check that an SSH server listens there and admits this \
+             address",
             describe(error)
         );
     };
@@ -88,7 +89,8 @@ fn explain(error: &russh::Error) -> Error {
     };
     err!(
         Connect,
-        "no {keyword} in common. The server offers {}; sshops offers {}. An older algorithm can be allowed with `{keyword} +name` in the SSH config",
+        "no {keyword} in common. The server offers {}; sshops offers {}. An older algorithm can \
+         be allowed with `{keyword} +name` in the SSH config",
         theirs.join(","),
         ours.join(",")
     )

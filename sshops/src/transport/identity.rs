@@ -76,9 +76,8 @@ impl Keyring {
                     .clone());
             }
         }
-        Err(
-            "the passphrase was wrong, or the file uses an outdated cipher, which ssh-keygen -p replaces",
-        )
+        Err("the passphrase was wrong, or the file uses an outdated cipher, which ssh-keygen -p \
+             replaces")
     }
 }
 

@@ -393,7 +393,8 @@ impl Login<'_> {
         };
         err!(
             Auth,
-            "the login as {user} failed. Tried: {tried}. The server wants: {wanted}{notes}. {advice}{}",
+            "the login as {user} failed. Tried: {tried}. The server wants: {wanted}{notes}. \
+             {advice}{}",
             self.banner()
         )
     }

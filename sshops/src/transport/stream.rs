@@ -10,7 +10,8 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::{Channel, Event};
 
-/// A byte stream to something on the far side of a host. See [`Host::connect`](crate::Host::connect).
+/// A byte stream to something on the far side of a host. See
+/// [`Host::connect`](crate::Host::connect).
 ///
 /// Shutting it down sends EOF and leaves the other direction open. A lost connection is a
 /// `ConnectionReset` error, never a clean end.

@@ -30,7 +30,8 @@ pub(crate) async fn verify(
         Verdict::Revoked(entry) => return Err(revoked(key, &entry)),
         Verdict::Changed(entry) if host.strictness == Strictness::No => {
             tracing::warn!(
-                "{label}: the host key {key} differs from {entry}; going on without passwords or forwarding"
+                "{label}: the host key {key} differs from {entry}; going on without passwords or \
+                 forwarding"
             );
             (false, "CHANGED, but StrictHostKeyChecking is no")
         }
@@ -52,7 +53,8 @@ pub(crate) async fn verify(
             if !accepted {
                 bail!(
                     HostKeyUnknown,
-                    "the host key {key} is not known{}. A person should compare it with the host's own, and then run: {} trust {label} --fingerprint {}",
+                    "the host key {key} is not known{}. A person should compare it with the \
+                     host's own, and then run: {} trust {label} --fingerprint {}",
                     fault.map(|fault| format!(", and {fault}")).unwrap_or_default(),
                     host.cli,
                     key.fingerprint()
@@ -82,7 +84,8 @@ pub(crate) fn is_known(route: &Route, known: &KnownHosts, key: &ServerKey) -> Re
 fn revoked(key: &ServerKey, entry: &Entry) -> Error {
     err!(
         HostKeyRevoked,
-        "the host key {key} is revoked by the entry for {entry}. Ask the host's owner for a new key"
+        "the host key {key} is revoked by the entry for {entry}. Ask the host's owner for a new \
+         key"
     )
 }
 
@@ -90,7 +93,8 @@ fn changed(route: &Route, key: &ServerKey, entry: &Entry) -> Error {
     let (cli, label) = (&route.host.cli, quote::word(&route.label));
     err!(
         HostKeyChanged,
-        "the host key has changed: the host shows {key}, but the recorded key is {entry}. Someone may be intercepting the connection. \
-         If the owner confirms the new key, a person can run `{cli} forget {label}` and then `{cli} trust {label}`"
+        "the host key has changed: the host shows {key}, but the recorded key is {entry}. Someone \
+         may be intercepting the connection. If the owner confirms the new key, a person can run \
+         `{cli} forget {label}` and then `{cli} trust {label}`"
     )
 }

@@ -70,7 +70,8 @@ pub(super) async fn pump(
                     {
                         return Err(Break::Failed(err!(
                             Io,
-                            "a client that had stopped reading was reset, because 128 MiB lay unread"
+                            "a client that had stopped reading was reset, because 128 MiB lay \
+                             unread"
                         )));
                     }
                     Err(_) => {}

@@ -20,7 +20,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// A waiting client cuts a pause down to this.
 const HURRIED_PAUSE: Duration = Duration::from_millis(500);
-/// After a failed login or a doubtful key only a client brings a new attempt, and no sooner than this.
+/// After a failed login or a doubtful key only a client brings a new attempt, and no sooner than
+/// this.
 const AFTER_REFUSAL: Duration = Duration::from_secs(60);
 const GOODBYE_LIMIT: Duration = Duration::from_secs(1);
 const WAITING_ARRIVALS: usize = 1024;
@@ -127,10 +128,17 @@ impl Core {
                 lease.connection.listen(&self.bind, port, arrivals.clone()),
             )
             .await;
-            port = listening.map_err(|_| err!(Timeout, "the host did not answer the request to listen"))?.map_err(|error| match error {
-                OpenError::Lost => lease.connection.lost(),
-                _ => err!(Conflict, "the host will not listen on {} port {port}: the port is busy or privileged, or the server forbids forwarding. Choose another port, or 0", self.bind),
-            })?;
+            port = listening
+                .map_err(|_| err!(Timeout, "the host did not answer the request to listen"))?
+                .map_err(|error| match error {
+                    OpenError::Lost => lease.connection.lost(),
+                    _ => err!(
+                        Conflict,
+                        "the host will not listen on {} port {port}: the port is busy or \
+                         privileged, or the server forbids forwarding. Choose another port, or 0",
+                        self.bind
+                    ),
+                })?;
         }
         self.current.send_replace(Some(Arc::clone(lease)));
         Ok(port)
@@ -156,7 +164,8 @@ impl Core {
             sleep(pause.min(HURRIED_PAUSE)).await;
             let _ = timeout(pause.saturating_sub(HURRIED_PAUSE), self.wanted.notified()).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
-            // The lease is kept while the host still holds the old port, which spares it new logins.
+            // The lease is kept while the host still holds the old port, which spares it new
+            // logins.
             let attached = async {
                 self.attach(lease.insert(connect(&self.peer).await?), port, arrivals).await
             };

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// Daemons and helpers are rarely on an ordinary user's PATH.
-const SYSTEM: &str = "/usr/local/sbin:/usr/sbin:/sbin:/usr/lib/openssh:/usr/libexec/openssh:/usr/lib/ssh:/usr/libexec";
+const SYSTEM: &str = "/usr/local/sbin:/usr/sbin:/sbin:/usr/lib/openssh:/usr/libexec/openssh:/usr/\
+                      lib/ssh:/usr/libexec";
 
 /// Finds a program on the system, or else among those that `scripts/tools` unpacked.
 pub fn tool(name: &str) -> Option<PathBuf> {

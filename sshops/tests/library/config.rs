@@ -78,14 +78,29 @@ async fn written_configs_resolve_as_in_ssh() {
     put(dir.path().join("d/.hidden"), 0o600, "Port 30\n");
     put(dir.path().join("nested"), 0o600, "HostName nested.example\n");
     for text in [
-        "Host a b\n HostName %h.Example.COM\n Port=2222\nHost * !b\n User \"two words\" # note\n".to_owned(),
-        "host=a\n\tUSER = 'x'\r\n\r\n\tport\t7\r\n  IdentityFile \"/k 1\"\nHost ?\n IdentityFile /k2\n IdentityFile \"/k 1\"\n".to_owned(),
-        "Host a\n HostName real\nMatch host real\n Port 3\nMatch originalhost a user bob\n Port 4\n Compression yes\nMatch !host real\n Port 5\n".to_owned(),
-        "Match final host real\n User final\nHost a\n HostName real\nHost real\n Port 9\nMatch canonical all\n Compression yes\n".to_owned(),
-        "Match exec \"test %n = a\"\n Port 11\nMatch !exec false host b\n Port 12\nMatch localuser nobody-at-all\n Port 13\nMatch all\n Port 14\n".to_owned(),
-        "Host a\n ProxyCommand nc \"%h\" %p\n ProxyJump j\nHost b\n ProxyJump u@j:2,k\n ProxyCommand x\nHost *\n ProxyJump none\n".to_owned(),
-        "SendEnv A* B\nSendEnv -A*\nSetEnv X=1 \"Y=a b\"\nSetEnv Z=2\nConnectTimeout 1m30s\nStrictHostKeyChecking accept-new\n".to_owned(),
-        "UserKnownHostsFile /k/%h-%p-%r-%n-%%-%u-%i-%L-%k /two\nHostKeyAlias key\nUseKeychain yes\n".replace("Use", "IgnoreUnknown UseKeychain\nUse"),
+        "Host a b\n HostName %h.Example.COM\n Port=2222\nHost * !b\n User \"two words\" # note\n"
+            .to_owned(),
+        "host=a\n\tUSER = 'x'\r\n\r\n\tport\t7\r\n  IdentityFile \"/k 1\"\nHost ?\n IdentityFile \
+         /k2\n IdentityFile \"/k 1\"\n"
+            .to_owned(),
+        "Host a\n HostName real\nMatch host real\n Port 3\nMatch originalhost a user bob\n Port \
+         4\n Compression yes\nMatch !host real\n Port 5\n"
+            .to_owned(),
+        "Match final host real\n User final\nHost a\n HostName real\nHost real\n Port 9\nMatch \
+         canonical all\n Compression yes\n"
+            .to_owned(),
+        "Match exec \"test %n = a\"\n Port 11\nMatch !exec false host b\n Port 12\nMatch \
+         localuser nobody-at-all\n Port 13\nMatch all\n Port 14\n"
+            .to_owned(),
+        "Host a\n ProxyCommand nc \"%h\" %p\n ProxyJump j\nHost b\n ProxyJump u@j:2,k\n \
+         ProxyCommand x\nHost *\n ProxyJump none\n"
+            .to_owned(),
+        "SendEnv A* B\nSendEnv -A*\nSetEnv X=1 \"Y=a b\"\nSetEnv Z=2\nConnectTimeout \
+         1m30s\nStrictHostKeyChecking accept-new\n"
+            .to_owned(),
+        "UserKnownHostsFile /k/%h-%p-%r-%n-%%-%u-%i-%L-%k /two\nHostKeyAlias key\nUseKeychain \
+         yes\n"
+            .replace("Use", "IgnoreUnknown UseKeychain\nUse"),
         format!("Include {root}/d/* {root}/missing\nCompression yes\n"),
         format!("Host a\n Include {root}/d/10-a\n Compression yes\nHost b\n Port 2\n"),
     ] {
@@ -196,7 +211,8 @@ async fn tags_tokens_in_includes_options_and_a_bom_are_read() {
     put(
         &config,
         0o600,
-        "\u{feff}Include %n.conf\nFutureKeyword x\nMatch tagged prod\n Port 5\n User file\n Ciphers -aes*\n MACs ^hmac-sha1\n",
+        "\u{feff}Include %n.conf\nFutureKeyword x\nMatch tagged prod\n Port 5\n User file\n \
+         Ciphers -aes*\n MACs ^hmac-sha1\n",
     );
     let client = Client::builder()
         .ssh_config(&config)

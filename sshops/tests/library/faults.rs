@@ -190,7 +190,8 @@ async fn faults_cause_no_lie_no_repeat_no_hang_and_no_leak() {
     }
     let (early, late) = (memory[memory.len() / 4], memory[memory.len() - 1]);
     println!(
-        "{} operations, {rounds} faults: {tally:?}; {early} KiB after a quarter, {late} KiB at the end",
+        "{} operations, {rounds} faults: {tally:?}; {early} KiB after a quarter, {late} KiB at \
+         the end",
         rounds as usize * LANES * STEPS
     );
     assert!(tally["succeeded"] > tally["failed"] && late < early + (24 << 10));

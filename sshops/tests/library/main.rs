@@ -1,5 +1,6 @@
 //! The library against real servers, a module per behaviour.
 
+mod api;
 mod config;
 mod exec;
 mod faults;

@@ -148,7 +148,8 @@ async fn cancelling_at_any_moment_leaks_no_session_task_or_file() {
     }
     eventually("the litter to go", || litter(server.home()).is_empty()).await;
     eventually("the tasks to end", || tasks() <= settled(link.open_connections())).await;
-    let sftp_servers = "for pid in $(pgrep -x sftp-server); do [ \"$(readlink /proc/$pid/cwd)\" != \"$HOME\" ] || ls -l /proc/$pid/fd; done";
+    let sftp_servers = "for pid in $(pgrep -x sftp-server); do [ \"$(readlink /proc/$pid/cwd)\" \
+                        != \"$HOME\" ] || ls -l /proc/$pid/fd; done";
     assert!(!stdout(far.shell(sftp_servers)).await.contains(server.home().to_str().unwrap()));
 }
 

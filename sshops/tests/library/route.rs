@@ -76,7 +76,8 @@ async fn a_proxy_command_carries_the_connection_and_is_reaped() {
 async fn a_proxy_can_pass_a_socket() {
     let server = Server::start();
     let Some(python) = tool("python3") else { return sshops_testkit::skip("python3 is missing") };
-    let program = "import socket as s; c = s.create_connection(('%h', %p)); s.send_fds(s.socket(fileno=1), [b'x'], [c.fileno()])";
+    let program = "import socket as s; c = s.create_connection(('%h', %p)); \
+                   s.send_fds(s.socket(fileno=1), [b'x'], [c.fileno()])";
     server.add_host(
         "passed",
         &format!("ProxyUseFdpass yes\nProxyCommand {} -c \"{program}\"", python.display()),

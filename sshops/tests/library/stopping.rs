@@ -6,7 +6,8 @@ use sshops::{Command, Pty};
 
 use crate::support::*;
 
-/// Four processes: one that ignores TERM, one in a group of its own, an orphan, and a pipeline's end.
+/// Four processes: one that ignores TERM, one in a group of its own, an orphan, and a pipeline's
+/// end.
 const STUBBORN: &str = r#"note='echo $$ >>pids; exec sleep 300'
 sh -c "trap '' TERM HUP; $note" &
 timeout 300 sh -c "$note" &

@@ -57,7 +57,8 @@ async fn auto_serves_a_sudo_anywhere_and_leaves_nothing() {
 async fn the_password_is_in_no_argv_environment_or_file() {
     let server = start!(Server::builder().sudoer());
     let snow = snow(&server).await;
-    let dump = "cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ 2>/dev/null; find . -type f -exec cat {} +; cat";
+    let dump = "cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ 2>/dev/null; find . -type f -exec \
+                cat {} +; cat";
     for command in [snow.shell(dump).sudo(), snow.command("sudo").args(["sh", "-c", dump])] {
         let seen = stdout(command).await;
         assert!(seen.contains("SUDO_USER=tester") && !seen.contains(PASSWORD));

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 use crate::support::*;
 
 fn describe(root: &Path) -> String {
-    let script = "find . ! -type l -printf '%p %y %m %Ts\\n' -o -printf '%p %l\\n' | sort; find . -type f -exec cksum {} + | sort";
+    let script = "find . ! -type l -printf '%p %y %m %Ts\\n' -o -printf '%p %l\\n' | sort; find . \
+                  -type f -exec cksum {} + | sort";
     text(&Command::new("sh").args(["-c", script]).current_dir(root).output().unwrap().stdout)
 }
 
@@ -64,9 +65,14 @@ async fn a_tree_goes_there_and_back_and_a_second_run_skips_it() {
 
 #[tokio::test]
 async fn a_file_lands_in_a_directory_and_a_replaced_one_keeps_its_owner_and_mode() {
-    let server = start!(Server::builder().setup(
-        "cd \"$REMOTE_HOME\"; mkdir -m 700 d; echo old >d/f; chown nobody:adm d/f; chmod 640 d/f",
-    ).sudoer());
+    let server = start!(
+        Server::builder()
+            .setup(
+                "cd \"$REMOTE_HOME\"; mkdir -m 700 d; echo old >d/f; chown nobody:adm d/f; chmod \
+                 640 d/f",
+            )
+            .sudoer()
+    );
     let (fs, local) = (snow(&server).await.fs().sudo(), server.dir().join("local"));
     put(local.join("f"), 0o755, noise(5 << 20));
     fs.upload(local.join("f"), "~/d").verify().await.unwrap();
@@ -90,7 +96,11 @@ async fn a_file_lands_in_a_directory_and_a_replaced_one_keeps_its_owner_and_mode
 async fn what_is_left_out_is_listed_and_no_link_at_the_destination_is_followed() {
     let server = start!(Server::builder().account());
     let snow = snow(&server).await;
-    stdout(snow.shell("mkdir -p t/sub; cd t; echo ok >ok; echo x >sub/f; mkfifo pipe; : >closed; chmod 0 closed; chmod u+s ok")).await;
+    stdout(snow.shell(
+        "mkdir -p t/sub; cd t; echo ok >ok; echo x >sub/f; mkfifo pipe; : >closed; chmod 0 \
+         closed; chmod u+s ok",
+    ))
+    .await;
     let (copy, outside) = (server.dir().join("copy"), server.dir().join("outside"));
     [&copy, &outside].into_iter().for_each(|directory| std::fs::create_dir(directory).unwrap());
     symlink(&outside, copy.join("sub")).unwrap();

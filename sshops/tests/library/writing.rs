@@ -39,8 +39,10 @@ async fn a_write_keeps_the_mode_and_the_link_and_skips_equal_content() {
 
 #[tokio::test]
 async fn under_sudo_owner_acl_and_attributes_survive_an_edit_through_a_link() {
-    let setup = "cd \"$DIR\"; mkdir etc; echo old >etc/f; chown root:adm etc/f; chmod 640 etc/f; cp -p etc/f etc/plain
-setfacl -m u:nobody:r etc/f; setfattr -n user.note -v kept etc/f; setfacl -d -m u:tester:rw etc; ln -s \"$DIR/etc/f\" \"$REMOTE_HOME/link\"";
+    let setup = "cd \"$DIR\"; mkdir etc; echo old >etc/f; chown root:adm etc/f; chmod 640 etc/f; \
+                 cp -p etc/f etc/plain
+setfacl -m u:nobody:r etc/f; setfattr -n user.note -v kept etc/f; setfacl -d -m u:tester:rw etc; \
+                 ln -s \"$DIR/etc/f\" \"$REMOTE_HOME/link\"";
     let server = start!(Server::builder().setup(setup).sudoer());
     let (fs, etc) = (snow(&server).await.fs().sudo(), server.dir().join("etc"));
     let describe = |name: &str| {
@@ -120,8 +122,10 @@ async fn conditions_and_validation_leave_the_target_alone() {
 
 #[tokio::test]
 async fn what_a_rename_cannot_serve_points_to_in_place() {
-    let setup = "cd \"$REMOTE_HOME\"; mkdir locked; for f in linked mounted source locked/f read-only foreign; do echo old-content >$f; chown tester: $f; done
-ln linked twin; mount --bind source mounted; chmod 444 read-only; chown root foreign; chmod 666 foreign";
+    let setup = "cd \"$REMOTE_HOME\"; mkdir locked; for f in linked mounted source locked/f \
+                 read-only foreign; do echo old-content >$f; chown tester: $f; done
+ln linked twin; mount --bind source mounted; chmod 444 read-only; chown root foreign; chmod 666 \
+                 foreign";
     let server = start!(Server::builder().account().setup(setup));
     let fs = snow(&server).await.fs();
     for (path, kind, on_disk) in [
@@ -154,7 +158,10 @@ ln linked twin; mount --bind source mounted; chmod 444 read-only; chown root for
 
 #[tokio::test]
 async fn a_full_disk_leaves_the_old_file_and_no_litter() {
-    let server = start!(Server::builder().setup("cd \"$REMOTE_HOME\"; mkdir small; mount -t tmpfs -o size=256k tmpfs small; echo old >small/f"));
+    let server = start!(Server::builder().setup(
+        "cd \"$REMOTE_HOME\"; mkdir small; mount -t tmpfs -o size=256k tmpfs small; echo old \
+         >small/f"
+    ));
     let fs = snow(&server).await.fs();
     fails(fs.write("small/f", noise(1 << 20)).await, ErrorKind::Io, &["full"]);
     fails(fs.write("small/f", noise(1 << 20)).in_place().await, ErrorKind::Io, &["full"]);

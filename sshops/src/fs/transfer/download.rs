@@ -98,7 +98,8 @@ impl Copier<'_> {
         self.verify_copy(sftp, path.to_path_buf(), remote, item).await?;
         let finish = async {
             give_attributes(&file, source, existing)?;
-            // Syncing protects what was there. A new file that a crash cut short is copied by the next run.
+            // Syncing protects what was there. A new file that a crash cut short is copied by the
+            // next run.
             if existing.is_some() {
                 let _busy = self.meter.busy();
                 blocking(move || file.sync_all()).await?;

@@ -73,7 +73,8 @@ pub(super) enum Direction {
 /// See [`Fs::upload`] and [`Fs::download`].
 ///
 /// Each file arrives whole or not at all. Modes, times, symlinks and empty directories are kept,
-/// and a file that is replaced keeps its owner and mode. Files with equal size and time are skipped.
+/// and a file that is replaced keeps its owner and mode. Files with equal size and time are
+/// skipped.
 #[must_use = "does nothing until awaited"]
 pub struct Transfer {
     fs: Fs,
@@ -318,7 +319,8 @@ impl Copier<'_> {
         if self.verify && !self.digests_agree(sftp, local, remote, item.source.size).await? {
             bail!(
                 Io,
-                "the copy of {:?} differs from its source, and was discarded. The source may have changed meanwhile",
+                "the copy of {:?} differs from its source, and was discarded. The source may have \
+                 changed meanwhile",
                 self.plan.skip(item, "").path
             );
         }

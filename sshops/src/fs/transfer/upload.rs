@@ -73,7 +73,8 @@ impl Copier<'_> {
         };
         let (path, large) = (local.clone(), size > SMALL);
         let open = blocking(move || {
-            // It was a regular file when the policy saw it, and must not have become a link or a FIFO.
+            // It was a regular file when the policy saw it, and must not have become a link or a
+            // FIFO.
             let file = File::options()
                 .read(true)
                 .custom_flags((OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits())
@@ -94,7 +95,8 @@ impl Copier<'_> {
                 Source::Bytes(content.into())
             }
         };
-        // Syncing protects what was there. A new file that a crash cut short is copied by the next run.
+        // Syncing protects what was there. A new file that a crash cut short is copied by the next
+        // run.
         let replaces = target.existing.is_some();
         let settings = Settings {
             mode: (!replaces).then_some(item.source.mode),

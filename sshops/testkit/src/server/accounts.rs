@@ -11,7 +11,8 @@ use super::layout::{Layout, make_directory, write};
 /// The password of the `tester` account.
 pub const PASSWORD: &str = "correct horse";
 /// `openssl passwd -6 -salt 'rounds=1000$sshops'` of it: the fewest rounds, for quick logins.
-const HASH: &str = "$6$rounds=1000$sshops$H8R9avHPDOTbiQxEde9o1nvKoy3/52fMC2wYNAfLwgEqxx/bPsmyfZ3h5JBsj/ToZCtaNTXV2kfL4vsShWkYD.";
+const HASH: &str = "$6$rounds=1000$sshops$H8R9avHPDOTbiQxEde9o1nvKoy3/52fMC2wYNAfLwgEqxx/\
+                    bPsmyfZ3h5JBsj/ToZCtaNTXV2kfL4vsShWkYD.";
 /// In a range that Debian reserves and systemd does not hand out.
 const TESTER: u32 = 60_900;
 const SSHD: u32 = 60_901;
