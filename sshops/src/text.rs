@@ -58,6 +58,7 @@ pub fn duration(duration: Duration) -> String {
 }
 
 /// Seconds since the epoch as `2026-01-31T12:00:00Z`.
+#[cfg(feature = "frontend")]
 pub fn timestamp(seconds: u64) -> String {
     // The formatter fails past the year 9999, and hosts choose the number.
     let time = std::time::UNIX_EPOCH + Duration::from_secs(seconds.min(253_402_300_799));
