@@ -74,8 +74,8 @@ pub enum Command {
   sshops exec snow --tty top
   sshops exec 'web*,!web9' uptime
 
-Flags stand before the command's first word. On many hosts stdin is closed, and equal results are
-grouped.
+Flags stand before the command's first word. On many hosts each gets a copy of a piped stdin, and
+equal results are grouped.
 
 Exit status: the command's own; 124 after --timeout; 128+N for signal N; 255 if it could not be run
 or was lost. On many hosts, the highest of these.")]

@@ -47,6 +47,12 @@ pub async fn edit(context: &Context, fs: &Fs, path: &str, saving: Saving) -> Res
                 format!("{path:?} does not exist, and nothing was typed, so it was not created"),
             ));
         }
+        if old.is_none() && fs.read(path).limit(1).await.is_ok() {
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                format!("{path:?} was created meanwhile, so nothing was saved"),
+            ));
+        }
         saving.apply(fs.write(path, after)).with(old.as_ref(), Write::if_unchanged).await
     };
     match save.await {

@@ -1,14 +1,17 @@
 //! `sshops exec`.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
 
 use anyhow::Result;
 use console::{Term, style};
+use futures::{FutureExt, TryFutureExt};
 use nix::sys::signal::Signal;
 use sshops::frontend::{CommandLine, ErrorReport, ExecReport, Group, Optional, Recorder, invalid};
 use sshops::{Chunk, Command, FanOut, Pty, Status};
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::io::StreamReader;
 
 use crate::args::{Exec, Launch};
 use crate::{Context, output, terminal};
@@ -41,8 +44,10 @@ pub async fn run(context: &Context, args: Exec) -> Result<u8> {
     };
     let unattended = args.tty.then(Pty::unattended);
     if args.hosts.contains([',', '*', '?']) {
+        let input = (!io::stdin().is_terminal()).then(stdin_for_each);
         let fan_out = context.client.fan_out([args.hosts], move |host| {
-            command(host).with(unattended.clone(), Command::pty)
+            let input = input.as_ref().map(|copy| copy());
+            command(host).with(unattended.clone(), Command::pty).with(input, Command::stdin_from)
         });
         return many(context, fan_out.with(args.concurrency, FanOut::concurrency)).await;
     }
@@ -62,7 +67,7 @@ pub async fn run(context: &Context, args: Exec) -> Result<u8> {
             rows,
         )
     });
-    stream(context, command.with(pty.or(unattended), Command::pty), interactive).await
+    stream(context, &args.hosts, command.with(pty.or(unattended), Command::pty), interactive).await
 }
 
 pub async fn pass_on(out: &mut (impl AsyncWrite + Unpin), data: &[u8]) -> io::Result<()> {
@@ -70,7 +75,7 @@ pub async fn pass_on(out: &mut (impl AsyncWrite + Unpin), data: &[u8]) -> io::Re
     out.flush().await
 }
 
-async fn stream(context: &Context, command: Command, interactive: bool) -> Result<u8> {
+async fn stream(context: &Context, host: &str, command: Command, interactive: bool) -> Result<u8> {
     let mut child = command.spawn().await?;
     let raw_mode = interactive.then(terminal::Saved::enter_raw_mode).transpose()?;
     let mut resized = signal(SignalKind::window_change())?;
@@ -107,13 +112,20 @@ async fn stream(context: &Context, command: Command, interactive: bool) -> Resul
     match ended.status() {
         Status::Signalled(name) => signal = Some(&**name),
         Status::TimedOut => output::error(
-            &ErrorReport { kind: "timeout", message: format!("the command timed out; {fate}") },
+            &ErrorReport {
+                kind: "timeout",
+                message: format!("{host}: the command timed out; {fate}"),
+            },
             false,
         ),
         Status::Cancelled if !ended.stopped() => {
             output::note(format!("the command was interrupted; {fate}"))
         }
         Status::Lost => ended.check().map(drop)?,
+        Status::Exited(127) if io::stderr().is_terminal() => output::note(
+            "127 means command not found. If a login shell has it on its PATH, use --login",
+        ),
+        _ if ended.left_writing() => output::note(sshops::frontend::LEFT_WRITING),
         _ => {}
     }
     Ok(interrupt.map_or_else(
@@ -142,7 +154,7 @@ async fn many(context: &Context, fan_out: FanOut) -> Result<u8> {
 }
 
 fn print_group(out: &mut dyn Write, group: &Group) -> io::Result<()> {
-    let outcome = group.result.as_ref().map_or("did not run".to_owned(), ExecReport::headline);
+    let outcome = group.result.as_ref().map_or("failed".to_owned(), ExecReport::headline);
     let heading =
         style(format!("== {} ({}): {outcome}", group.hosts.join(", "), group.hosts.len())).bold();
     writeln!(out, "{}", if group.succeeded() { heading.green() } else { heading.red() })?;
@@ -154,9 +166,18 @@ fn print_group(out: &mut dyn Write, group: &Group) -> io::Result<()> {
     result.notes.iter().try_for_each(|note| writeln!(out, "[{note}]"))
 }
 
+/// Makes copies of stdin. A command that does not read its copy need not wait for the end of it.
+fn stdin_for_each() -> impl Fn() -> Box<dyn AsyncRead + Send + Unpin> {
+    let all = read_stdin().map_ok(Arc::<[u8]>::from).map_err(|error| error.to_string());
+    let all = all.boxed().shared();
+    move || {
+        let copy = all.clone().map_ok(io::Cursor::new).map_err(io::Error::other);
+        Box::new(StreamReader::new(copy.into_stream()))
+    }
+}
+
 /// All of stdin, for a write or a job.
 pub async fn read_stdin() -> Result<Vec<u8>> {
-    use tokio::io::AsyncReadExt;
     let mut content = Vec::new();
     tokio::io::stdin().take(sshops::fs::MAX_IN_MEMORY + 1).read_to_end(&mut content).await?;
     if content.len() as u64 > sshops::fs::MAX_IN_MEMORY {

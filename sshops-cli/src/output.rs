@@ -1,9 +1,10 @@
 //! Printing: tables and colour on a terminal, plain text in a pipe.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::sync::OnceLock;
 
-use console::{Alignment, measure_text_width, pad_str, style};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use console::{Alignment, Term, measure_text_width, pad_str, style};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, WeakProgressBar};
 use serde::Serialize;
 use sshops::frontend::ErrorReport;
 
@@ -37,10 +38,27 @@ impl Context {
             if self.json { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
         let look = ProgressStyle::with_template(&format!("{{wide_bar}} {counts}"))
             .unwrap_or_else(|_| ProgressStyle::default_bar());
-        ProgressBar::with_draw_target(None, target)
+        let bar = ProgressBar::with_draw_target(None, target)
             .with_style(look)
-            .with_finish(indicatif::ProgressFinish::AndClear)
+            .with_finish(indicatif::ProgressFinish::AndClear);
+        let _ = BAR.set(bar.downgrade());
+        bar
     }
+}
+
+static BAR: OnceLock<WeakProgressBar> = OnceLock::new();
+
+/// Keeps the bar from drawing over a question. `ProgressBar::suspend` would block all other work.
+pub fn without_bar<T>(ask: impl FnOnce() -> T) -> T {
+    let Some(bar) = BAR.get().and_then(WeakProgressBar::upgrade).filter(|bar| !bar.is_hidden())
+    else {
+        return ask();
+    };
+    bar.set_draw_target(ProgressDrawTarget::hidden());
+    let _ = Term::stderr().clear_line();
+    let answer = ask();
+    bar.set_draw_target(ProgressDrawTarget::stderr());
+    answer
 }
 
 /// Aligned under a header on a terminal, and tab-separated in a pipe. A heading that starts with

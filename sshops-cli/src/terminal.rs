@@ -11,6 +11,8 @@ use nix::sys::termios::{self, InputFlags, LocalFlags, OutputFlags, SetArg, Termi
 use sshops::{Prompter, Secret};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 
+use crate::output::without_bar;
+
 /// Held while the keyboard is read, so that a password cannot end up in a command's input.
 static KEYBOARD: Mutex<()> = Mutex::new(());
 
@@ -84,7 +86,7 @@ pub struct Person;
 
 impl Prompter for Person {
     fn secret(&self, prompt: &str) -> Option<Secret> {
-        ask(prompt, false).ok().map(Secret::new)
+        without_bar(|| ask(prompt, false)).ok().map(Secret::new)
     }
 
     fn trust(&self, host: &str, key_type: &str, fingerprint: &str) -> bool {
@@ -92,7 +94,7 @@ impl Prompter for Person {
             "The key of {host} is not known. It shows {key_type} {fingerprint}\nTrust it? Type \
              yes, or paste the fingerprint that you expect: "
         );
-        ask(&question, true).is_ok_and(|answer| {
+        without_bar(|| ask(&question, true)).is_ok_and(|answer| {
             answer.trim().eq_ignore_ascii_case("yes") || answer.trim() == fingerprint
         })
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Parser;
 use sshops::frontend::{Optional, Settings};
-use sshops::policy::{AuditLog, LocalFiles, Rules};
+use sshops::policy::{Action, AuditLog, LocalFiles, Rules};
 use sshops::{ClientBuilder, Error, ErrorKind, Result};
 
 use crate::server::Server;
@@ -104,7 +104,11 @@ impl Options {
                 tool.withheld_by = Some("--tools");
             }
         }
-        let policy = self.rules(&settings)?;
+        let runs_commands = tools.iter().any(|tool| {
+            tool.withheld_by.is_none()
+                && matches!(tool.action, Some(Action::Exec | Action::JobStart))
+        });
+        let policy = self.rules(&settings)?.when(!runs_commands, Rules::no_commands);
         let audit_log = self.audit_log.as_ref().map(AuditLog::open).transpose()?;
         let client =
             settings.client().policy(policy).with(audit_log, ClientBuilder::observer).build()?;

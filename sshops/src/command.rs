@@ -161,6 +161,7 @@ impl Command {
         Operation {
             sudo: spec.sudo == Sudo::Always || exec::mentions_sudo(spec.program.text()),
             command: Some(spec.program.text().to_owned()),
+            env: spec.env.iter().map(|(name, _)| name.clone()).collect(),
             detail: cwd.chain(env).chain(stdin).reduce(|a, b| format!("{a}, {b}")),
             ..self.host.operation(action)
         }

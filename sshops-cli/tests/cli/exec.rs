@@ -98,3 +98,15 @@ fn sudo_leaves_stdin_and_output_as_they_are() {
     let ran = run(command(&server, &["exec", "snow", "--sudo", "id -u; cat"]), PASSWORD.as_bytes());
     assert_eq!(ran.ok(), format!("0\n{PASSWORD}"));
 }
+
+#[test]
+fn each_of_many_hosts_gets_stdin_and_none_waits_for_it_unasked() {
+    let server = Server::start();
+    server.add_host("rain", "");
+    let copied = run(command(&server, &["exec", "rain,snow", "cat"]), b"data\n").ok();
+    assert_eq!(copied, "== rain, snow (2): exit code: 0\ndata\n");
+    let (running, heading) =
+        Running::until_first_line(command(&server, &["exec", "rain,snow", "true"]));
+    assert!(heading.contains("(2): exit code: 0"), "{heading}");
+    running.wait().exits(0);
+}

@@ -103,6 +103,15 @@ fn a_password_is_not_echoed_and_ctrl_c_at_the_question_leaves_the_terminal_sane(
     terminal.shows("password for tester");
     terminal.tmux(&["send-keys", "C-c"]);
     terminal.shows("status 130 sane");
+    server.add_host("rain", "");
+    server.store_secret("rain", PASSWORD);
+    terminal.start("sshops exec rain,snow --sudo 'touch ran.$$'");
+    eventually("the other host", || {
+        server.inside(&format!("ls {:?}", server.home())).contains("ran.")
+    });
+    terminal.shows("password for tester");
+    terminal.enter(PASSWORD);
+    terminal.shows("status 0 sane");
     // With stderr in a file, the question still reaches the person.
     for line in ["--sudo whoami", "'sudo whoami' 2>errors", "--tty sudo whoami"] {
         terminal.start(&format!("sshops exec snow {line}"));

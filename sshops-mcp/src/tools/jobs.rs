@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sshops::frontend::{
-    CommandLine, JobReport, JobsReport, Optional, job_summary, printable, timestamp,
+    CommandLine, JobReport, JobsReport, Optional, approved, job_summary, printable, timestamp,
 };
 use sshops::{Command, Error, Result};
 
@@ -66,7 +66,7 @@ impl Tool for StartJob {
             .with(self.stdin, Command::stdin)
             .detach()
             .await?;
-        let report = call.state.recorder.job(&job, wait, None, call.cap()).await;
+        let report = call.state.recorder.job(&approved(job.clone()), wait, None, call.cap()).await;
         report.map_err(|error| {
             Error::new(
                 error.kind(),
@@ -155,7 +155,7 @@ impl Tool for StopJob {
     async fn call(self, call: &Call) -> Result<JobReport> {
         let job = call.host(&self.host).await?.job(self.id);
         job.stop().await?;
-        call.state.recorder.job(&job, Default::default(), None, call.cap()).await
+        call.state.recorder.job(&approved(job), Default::default(), None, call.cap()).await
     }
 
     fn text(report: &JobReport) -> String {

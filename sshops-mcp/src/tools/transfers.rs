@@ -65,6 +65,10 @@ impl Tool for Upload {
     fn text(report: &TransferReport) -> String {
         describe(report)
     }
+
+    fn failed(report: &TransferReport) -> bool {
+        report.failed()
+    }
 }
 
 /// Copy a file or tree from a host to this machine, of any size. local_path names the copy itself;
@@ -88,5 +92,9 @@ impl Tool for Download {
 
     fn text(report: &TransferReport) -> String {
         describe(report)
+    }
+
+    fn failed(report: &TransferReport) -> bool {
+        report.failed()
     }
 }

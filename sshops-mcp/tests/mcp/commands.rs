@@ -134,3 +134,10 @@ fn equal_outcomes_on_many_hosts_are_grouped_under_one_cap() {
     let none = json!({"hosts": ["db*"], "command": "true"});
     mcp.call("ssh_exec_many", none).fails("not_found", &["db*"]);
 }
+
+#[test]
+fn a_sudo_error_halfway_shows_how_far_the_command_came() {
+    let server = start!(Server::builder().sudoers("tester ALL=(root) /usr/bin/id"));
+    server.store_secret("snow", PASSWORD);
+    mcp(&server, &[]).exec("sudo id -un; sudo ls").fails("sudo", &["not allowed", "stdout:\nroot"]);
+}

@@ -70,3 +70,20 @@ fn a_client_that_cannot_ask_is_refused() {
     mcp.exec("echo >>runs").fails("policy", &["cannot ask", "production"]);
     assert_eq!(server.logins(), 0);
 }
+
+#[test]
+fn starting_a_job_is_one_question() {
+    let server = Server::start();
+    let rules = policy(&server, "[[rule]]\naction = 'confirm'");
+    let mut mcp = Mcp::spawn(command(&server, &["--policy", &rules]));
+    mcp.initialize(json!({"elicitation": {}}));
+    let id =
+        mcp.send_call("ssh_job_start", json!({"host": "snow", "command": "true", "wait": 60_000}));
+    let question = mcp.next_message();
+    mcp.reply(&question, json!({"action": "accept"}));
+    let answer = mcp.next_message();
+    assert!(
+        answer["id"] == id && answer["result"]["structuredContent"]["exit_code"] == 0,
+        "{answer}"
+    );
+}

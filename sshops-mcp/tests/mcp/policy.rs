@@ -205,3 +205,32 @@ fn the_audit_log_has_a_line_before_and_after_and_no_content() {
     mcp.exec("touch ran").fails("policy", &["audit log"]);
     assert!(!server.home().join("ran").exists());
 }
+
+#[test]
+fn variables_and_validate_are_no_way_round_a_limit_on_commands() {
+    let server = Server::start();
+    let rules = "[[rule]]\ncommand = '^uname$'\naction = 'allow'\n[[rule]]\naction = 'deny'";
+    let mut listed = mcp(&server, &["--policy", &policy(&server, rules)]);
+    listed.exec("uname").ok();
+    listed.on_snow("ssh_exec", json!({"command": "uname", "env": ["PATH=."]})).fails("policy", &[]);
+    let write = json!({"path": "f", "content": "", "validate": "id %s"});
+    mcp(&server, &["--tools", "ssh_write_file"])
+        .on_snow("ssh_write_file", write)
+        .fails("policy", &[]);
+}
+
+#[test]
+fn a_rule_with_a_command_and_paths_judges_each_call_by_what_it_has() {
+    let server = Server::start();
+    let rule = "[[rule]]\ncommand = 'whoami'\npaths = ['*.conf']\naction = 'deny'";
+    let mut mcp = mcp(&server, &["--policy", &policy(&server, rule)]);
+    mcp.exec("whoami").fails("policy", &[]);
+    mcp.on_snow("ssh_write_file", json!({"path": "a.conf", "content": ""})).fails("policy", &[]);
+    mcp.on_snow("ssh_write_file", json!({"path": "a.txt", "content": ""})).ok();
+    mcp.exec("true").ok();
+
+    let unmatchable =
+        policy(&server, "[[rule]]\noperations = ['exec']\npaths = ['/**']\naction = 'deny'");
+    let mut mcp = Mcp::spawn(command(&server, &["--policy", &unmatchable]));
+    assert!(!mcp.wait_exit().success() && mcp.stderr().contains("line 2"), "{}", mcp.stderr());
+}

@@ -10,6 +10,9 @@ use crate::pool::{Peer, Purpose};
 use crate::secret::Secret;
 use crate::util::lock;
 
+const STRAGGLER_WAIT: Duration = Duration::from_millis(700);
+const MAX_STRAGGLERS: usize = 8;
+
 pub(crate) struct Askpass {
     helper: Process,
     /// `None` if the host has no sudo.
@@ -64,6 +67,15 @@ impl Askpass {
         std::future::pending().await
     }
 
+    /// Goes on for a moment after the command, for a sudo that it has left in the background.
+    pub(super) async fn serve_stragglers(&mut self) -> Result<()> {
+        for _ in 0..MAX_STRAGGLERS {
+            let Ok(line) = self.helper.line(STRAGGLER_WAIT).await else { break };
+            self.answer(&line).await?;
+        }
+        Ok(())
+    }
+
     async fn answer(&mut self, line: &str) -> Result<()> {
         let Some((asker, id)) =
             line.strip_prefix("ask ").and_then(|request| request.split_once(' '))
@@ -93,7 +105,12 @@ impl Askpass {
         loop {
             match &*self.helper.line(limit).await? {
                 "primed" => return Ok(()),
-                request => self.answer(request).await?,
+                request => self.answer(request).await.map_err(|error| {
+                    err!(
+                        Sudo,
+                        "{error}. Nothing ran. If the job does not run sudo, set sudo to false"
+                    )
+                })?,
             }
         }
     }

@@ -21,8 +21,14 @@ END
     cat >"$dir/sudo" <<'END'
 #!/bin/sh
 read -r real <"${0%/*}/real"
+is_value=
 for arg; do
-    case $arg in --stdin | -S* | -[a-zA-Z]S*) exec "$real" "$@" ;; -*) ;; *) break ;; esac
+    case $is_value$arg in
+    --stdin | -S* | -[a-zA-Z]S*) exec "$real" "$@" ;;
+    -[CDghpRrTtUu] | -[a-zA-Z][gpu] | --user | --group | --prompt) is_value=value ;;
+    -*) ;;
+    *) [ "$is_value" ] || break; is_value= ;;
+    esac
 done
 exec "$real" -A "$@"
 END

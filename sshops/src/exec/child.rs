@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use tokio::io::AsyncReadExt;
@@ -18,6 +19,8 @@ use crate::secret::Secret;
 use crate::text;
 use crate::transport::Writer;
 use crate::util::{deadline, lock};
+
+const FILTER_QUIET: Duration = Duration::from_secs(1);
 
 /// A piece of a command's output.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -117,7 +120,8 @@ pub(crate) async fn spawn(
         || Arc::new(Mutex::new(process.password.clone())),
         |askpass| askpass.supplied.clone(),
     );
-    let (sender, chunks) = mpsc::channel(4);
+    // russh joins what has piled up, so one chunk can be as large as the window.
+    let (sender, chunks) = mpsc::channel(1);
     let (writer, cancel) = (process.writer().clone(), peer.pool.closing.child_token());
     let (on_end, watch) = (on_start(), watch(process, askpass, spec, sender, cancel.clone()));
     let label = peer.route.label.clone();
@@ -144,9 +148,8 @@ async fn watch(
     output: mpsc::Sender<Chunk>,
     cancel: CancellationToken,
 ) -> Result<Output> {
-    let until = deadline(
-        spec.timeout.unwrap_or(std::time::Duration::MAX).saturating_sub(process.sent_at.elapsed()),
-    );
+    let until =
+        deadline(spec.timeout.unwrap_or(Duration::MAX).saturating_sub(process.sent_at.elapsed()));
     let (writer, input_sent, inner_sudo) =
         (process.writer().clone(), process.input_sent, askpass.is_some());
     let feed = async {
@@ -163,7 +166,11 @@ async fn watch(
         }
     };
     process.noise.clear();
-    let ending = tokio::select! {
+    if spec.program.text().contains(">(") {
+        // The command's own output passes through a filter, which may be slow.
+        process.linger = (FILTER_QUIET, Duration::MAX);
+    }
+    let mut ending = tokio::select! {
         biased;
         () = cancel.cancelled() => Ok(Status::Cancelled),
         () = sleep_until(until) => Ok(Status::TimedOut),
@@ -172,6 +179,12 @@ async fn watch(
         status = forward(&mut process, &output, spec.pty.is_some()) => Ok(status),
     };
     let duration = process.sent_at.elapsed();
+    if let (Some(askpass), Ok(Status::Exited(_))) = (&mut askpass, &ending)
+        && starts_background_work(spec.program.text())
+        && let Some(Err(error)) = cancel.run_until_cancelled(askpass.serve_stragglers()).await
+    {
+        ending = Err(error);
+    }
     let supplied = askpass.as_ref().is_some_and(|askpass| lock(&askpass.supplied).is_some());
     let interrupted =
         !matches!(ending, Ok(Status::Exited(_) | Status::Signalled(_) | Status::Lost));
@@ -188,7 +201,8 @@ async fn watch(
     if let Some(code) = status.code().filter(|&code| inner_sudo && code != 0) {
         let said = text::excerpt(&process.noise);
         let missing = (no_sudo && code == 127 && said.contains("sudo")).then(sudo::missing);
-        if let Some(error) = missing.or_else(|| sudo::refusal(&said)) {
+        if let Some(error) = missing.or_else(|| sudo::refusal(&said, &process.peer.route.host.user))
+        {
             return Err(err!(Sudo, "{error}. The rest of the command ran, and exited with {code}"));
         }
     }
@@ -198,11 +212,17 @@ async fn watch(
         host,
         status,
         stopped,
+        left_writing: process.left_writing,
         duration,
         sudo_used,
         stdout: Default::default(),
         stderr: Default::default(),
     })
+}
+
+fn starts_background_work(command: &str) -> bool {
+    let others = ["&&", ">&", "&>", "|&"];
+    others.iter().fold(command.to_owned(), |text, other| text.replace(other, "")).contains('&')
 }
 
 /// Safe to cancel. Keeps the last of the error output, where sudo's complaints would be.
@@ -243,6 +263,10 @@ async fn feed(writer: &Writer, spec: &Spec) -> std::io::Result<()> {
         }
     }
     if spec.pty.is_some() {
+        if sudo::mentions_sudo(spec.program.text()) {
+            // sudo takes the terminal over, and would read a Ctrl-D that waits there as a NUL.
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
         // A terminal knows no EOF but Ctrl-D, which counts only at the start of a line.
         writer.data(if line_open { "\x04\x04" } else { "\x04" }).await;
     } else {

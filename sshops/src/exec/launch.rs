@@ -176,7 +176,7 @@ impl Launch<'_> {
                             "no POSIX shell started, so the command did not run. For a forced \
                              command or another kind of shell, use raw. The host said: {said}"
                         ),
-                        1 if as_root => sudo::refusal(&said)
+                        1 if as_root => sudo::refusal(&said, &self.process.peer.route.host.user)
                             .unwrap_or_else(|| err!(Sudo, "sudo failed: {said}")),
                         _ => err!(
                             CommandFailed,
@@ -287,7 +287,7 @@ impl Launch<'_> {
 fn late() -> Error {
     err!(
         Timeout,
-        "no shell was ready in time; nothing ran. Allow more time (in MCP the unit is \
-         milliseconds), or use raw for a host without a POSIX shell"
+        "the host started no shell in time; nothing ran. The link may have died: try again, or \
+         allow more time (in MCP the unit is milliseconds). A host without a POSIX shell needs raw"
     )
 }

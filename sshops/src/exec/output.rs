@@ -118,6 +118,7 @@ pub struct Output {
     pub(crate) host: String,
     pub(crate) status: Status,
     pub(crate) stopped: bool,
+    pub(crate) left_writing: bool,
     pub(crate) duration: Duration,
     pub(crate) sudo_used: bool,
     pub(crate) stdout: (Vec<u8>, Option<Cut>),
@@ -153,6 +154,12 @@ impl Output {
     /// After a time-out or a cancel: whether a check on the host saw its processes gone.
     pub fn stopped(&self) -> bool {
         self.stopped
+    }
+
+    /// Whether a background process was still writing to the command's output, seconds after the
+    /// command had ended. What it wrote from then on is not here.
+    pub fn left_writing(&self) -> bool {
+        self.left_writing
     }
 
     /// The time from sending the command to its end.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::marker::{Piece, Scanner};
 use super::{Chunk, Status};
@@ -14,8 +14,9 @@ use crate::secret::Secret;
 use crate::transport::{Event, Stream, Writer};
 use crate::util::{deadline, random_hex};
 
-/// After the end markers, how long a last word from a child such as `tee` is waited for.
-const LINGER: Duration = Duration::from_millis(150);
+/// After the end markers, a child such as `tee` may still be passing output on. It is waited for
+/// until it has been quiet for the first time, but no longer than the second.
+const LINGER: (Duration, Duration) = (Duration::from_millis(150), Duration::from_secs(2));
 const MAX_NOISE: usize = 4096;
 const MAX_LINE: usize = 16 << 10;
 
@@ -38,7 +39,10 @@ pub(crate) struct Process {
     pub(super) noise: Vec<u8>,
     line: Vec<u8>,
     end_marks: usize,
+    pub(super) linger: (Duration, Duration),
     linger_until: Option<Instant>,
+    /// The wait ended while something was still writing.
+    pub(super) left_writing: bool,
     status: Option<Status>,
     at_eof: bool,
     ending: Option<Status>,
@@ -66,7 +70,9 @@ impl Process {
             noise: Vec::new(),
             line: Vec::new(),
             end_marks: 0,
+            linger: LINGER,
             linger_until: None,
+            left_writing: false,
             status: None,
             at_eof: false,
             ending: None,
@@ -127,7 +133,7 @@ impl Process {
     /// Ends one of our own scripts by ending its input, lets it clean up, and gives its stderr.
     pub async fn finish(&mut self) -> String {
         const LIMIT: Duration = Duration::from_secs(1);
-        let _ = tokio::time::timeout(LIMIT, self.writer().eof()).await;
+        let _ = timeout(LIMIT, self.writer().eof()).await;
         while self.line(LIMIT).await.is_ok() {}
         crate::text::excerpt(&self.noise)
     }
@@ -142,9 +148,18 @@ impl Process {
                 return Item::End(status.clone());
             }
             let event = match self.linger_until {
-                Some(until) if Instant::now() >= until => Event::Closed,
                 Some(until) => {
-                    timeout_at(until, self.session.channel.next()).await.unwrap_or(Event::Closed)
+                    let next = timeout(self.linger.0, self.session.channel.next());
+                    let event = next.await.unwrap_or(Event::Closed);
+                    if Instant::now() >= until
+                        && matches!(event, Event::Stdout(_) | Event::Stderr(_))
+                    {
+                        self.left_writing = true;
+                        self.absorb(event);
+                        Event::Closed
+                    } else {
+                        event
+                    }
                 }
                 None => self.session.channel.next().await,
             };
@@ -175,7 +190,7 @@ impl Process {
             }
             self.ending = Some(self.status.take().unwrap_or(Status::Lost));
         } else if self.status.is_some() && self.end_marks >= 2 {
-            self.linger_until.get_or_insert(deadline(LINGER));
+            self.linger_until.get_or_insert(deadline(self.linger.1));
         }
     }
 

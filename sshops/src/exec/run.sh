@@ -8,8 +8,8 @@
 exec 8>&1 9>&2
 _mark start
 _mark start >&2
-if [ "${ZSH_VERSION-}" ]; then
-    # zsh would run the trap while 8 and 9 are still closed.
+if [ "$_sub" ]; then
+    # The trap is no use: the command sets its own, or zsh would run it with 8 and 9 still closed.
     ([ ! -t 0 ] || _keys; eval "$_c") 8>&- 9>&-
     _c=$?
     _mark end

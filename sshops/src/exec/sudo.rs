@@ -57,21 +57,27 @@ pub(super) fn missing() -> Error {
 }
 
 /// Recognises sudo's and sudo-rs's own refusals in what a command printed.
-pub(super) fn refusal(said: &str) -> Option<Error> {
-    const NOT_ALLOWED: [&str; 4] = [
-        " is not in the sudoers file",
-        " is not allowed to execute ",
-        " may not run sudo on ",
-        "I'm afraid I can't do that",
+pub(super) fn refusal(said: &str, user: &str) -> Option<Error> {
+    let not_allowed = [
+        format!("{user} is not in the sudoers file"),
+        format!("{user} is not allowed to run sudo"),
+        format!("Sorry, user {user} "),
+        format!("sudo: Sorry, user {user} "),
+        format!("sudo: I'm sorry {user}."),
+        format!("sudo-rs: I'm sorry {user}."),
     ];
     said.lines().map(str::trim).find_map(|line| {
         if line.starts_with("sudo: sorry, you must have a tty") {
             Some(err!(
                 Sudo,
                 "sudo on this host needs a terminal (requiretty). Run the command with pty \
-                 (--tty); file operations cannot use sudo here"
+                 (--tty); jobs and file operations cannot use sudo here"
             ))
-        } else if NOT_ALLOWED.iter().any(|words| line.contains(words)) {
+        } else if not_allowed.iter().any(|words| line.starts_with(words)) {
+            // Our own wrapper would fill the message.
+            let line = line
+                .split_once(" -c export SHELL=")
+                .map_or(line.into(), |(start, _)| format!("{start}'."));
             Some(err!(
                 Sudo,
                 "sudo refused: {line} `sudo -l` shows what is allowed. Under a rule for single \

@@ -66,10 +66,7 @@ impl Wrapper {
         );
         let stages =
             stages.iter().map(|stage| quote::printf_line(&format!("{prelude}{stage}"))).collect();
-        // These would find their own pattern in the wrapper's arguments.
-        let seeks_processes =
-            ["pkill", "pgrep", "killall"].iter().any(|name| spec.program.text().contains(name));
-        let may_show = spec.env.is_empty() && !seeks_processes;
+        let may_show = spec.env.is_empty() && !seeks_processes(spec.program.text());
         Self { bootstrap: bootstrap(needs_session && !pty), stages, may_show }
     }
 
@@ -98,7 +95,7 @@ impl Bootstrap {
     /// Only a POSIX shell reads three backslashes on each side of the test, and it goes on in the
     /// same process. The others hand over to `sh`, which knows that by its `$0`.
     fn reading(&self) -> String {
-        let text = |shell| word(&self.text(shell, "IFS= read -r _s&&"));
+        let text = |shell| word(&self.text(shell, "IFS= read -r _s||exit;"));
         let (own, other) = (text(LoginShell::Posix), text(LoginShell::Other));
         format!(r#"test '\\'"\\" = \\\\\\ && eval {own}; exec sh -c {other} sshops"#)
     }
@@ -119,7 +116,7 @@ impl Bootstrap {
             LoginShell::Other => ("sh", "other"),
         };
         let text = format!(
-            r#"{stty}printf "\036{nonce} ready $$ {kind}\037";{read}eval "$(printf %b "$_s")"&&eval "$_c" 8>&- 9>&-;exit"#
+            r#"{stty}printf "\036{nonce} ready $$ {kind}\037";{read}eval "$(printf %b "$_s")";eval "$_c" 8>&- 9>&-;exit"#
         );
         if !self.needs_session {
             return text;
@@ -136,10 +133,29 @@ pub(super) fn login_shell(mark: &str) -> LoginShell {
     if mark.ends_with(POSIX) { LoginShell::Posix } else { LoginShell::Other }
 }
 
+/// Such a command would find its own pattern in the wrapper's arguments. `docker ps` is none.
+fn seeks_processes(command: &str) -> bool {
+    let mut programs = command
+        .split([';', '|', '&', '(', '`', '\n'])
+        .filter_map(|part| part.split_whitespace().find(|word| *word != "sudo"));
+    ["pkill", "pgrep", "killall"].iter().any(|name| command.contains(name))
+        || programs.any(|program| program == "ps" || program.ends_with("/ps"))
+}
+
+/// Its trap would replace the one that prints the end marker, so it gets a subshell. One that uses
+/// `$$` may mean to signal itself, and does without the marker instead.
+fn needs_subshell(command: &str) -> bool {
+    command.contains("trap ") && command.contains(" EXIT") && !command.contains("$$")
+}
+
 fn last_stage(spec: &Spec) -> String {
     let mut lines = Vec::new();
     if let Some(cwd) = &spec.cwd {
-        lines.push(format!("cd {} || {{ _mark nocwd; exit 1; }}", quote::path(cwd)));
+        let cwd = quote::path(cwd);
+        // dash does not say why cd failed.
+        lines.push(format!(
+            "cd {cwd} || {{ _mark nocwd; LC_ALL=C ls -d {cwd}/. >/dev/null; exit 1; }}"
+        ));
     }
     if let Some(pty) = &spec.pty {
         lines.push(compact(include_str!("terminal.sh")));
@@ -150,15 +166,15 @@ fn last_stage(spec: &Spec) -> String {
     lines.extend(spec.env.iter().map(|(name, value)| format!("export {name}={}", word(value))));
     if let Some(directory) = spec.askpass.as_deref().map(word) {
         lines.push(format!("export SUDO_ASKPASS={directory}/askpass PATH={directory}:\"$PATH\""));
-        if spec.label.as_deref().unwrap_or(spec.program.text()).contains("/sudo") {
-            // A full path misses our stand-in. sudo then uses the helper only if DISPLAY is set.
-            lines.push("export DISPLAY=\"${DISPLAY-}\"".to_owned());
-        }
+        // A full path or a new PATH misses our stand-in. sudo then needs DISPLAY to use the helper.
+        lines.push("export DISPLAY=\"${DISPLAY-}\"".to_owned());
     }
     lines.push(format!("_c={}", word(spec.program.text())));
     if matches!(spec.program, Program::Shell(_)) {
         lines.push(r#"[ "$0" != sshops ] || _u=$_c _c='"$SHELL" -c "$_u"'"#.to_owned());
     }
+    let subshell = matches!(spec.program, Program::Shell(_)) && needs_subshell(spec.program.text());
+    lines.push(format!("_sub={}", if subshell { "1" } else { "${ZSH_VERSION-}" }));
     lines.push(compact(include_str!("run.sh")));
     lines.join("\n")
 }

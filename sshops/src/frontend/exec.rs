@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anstream::adapter::StripBytes;
+use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -12,7 +13,10 @@ use super::mask::Masker;
 use super::spool::{Kept, OutputPage, OutputQuery, Spool, StreamName};
 use super::{Optional, invalid};
 use crate::exec::Capture;
-use crate::{Child, Chunk, Command, Cut, Host, Output, Result, Secret, Status, Sudo, text};
+use crate::{Child, Chunk, Command, Cut, Error, Host, Output, Result, Secret, Status, Sudo, text};
+
+pub const LEFT_WRITING: &str = "a background process was still writing to this output, which is \
+                                now closed and may end it. Redirect its output, or start a job";
 
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct ExecReport {
@@ -150,6 +154,18 @@ impl Recording {
     }
 }
 
+/// sudo can fail halfway through a command, and the reader must see how far it came.
+fn with_output(error: &Error, recordings: [Recording; 2]) -> Error {
+    let streams =
+        ["stdout", "stderr"].into_iter().zip(recordings).filter_map(|(name, recording)| {
+            let (bytes, cut) = recording.capture.finish();
+            let (shown, _) = Recorded { bytes, cut, kept: None }.shown(usize::MAX);
+            let shown = String::from_utf8_lossy(&shown).replace("\r\n", "\n");
+            (!shown.is_empty()).then(|| format!("\n\n{name}:\n{}", shown.trim_end()))
+        });
+    Error::new(error.kind(), format!("{error}{}", String::from_iter(streams)))
+}
+
 struct Recorded {
     bytes: Vec<u8>,
     cut: Option<Cut>,
@@ -215,8 +231,18 @@ impl Finished {
                 "127 means command not found. If it is on the PATH of a login shell, set login"
                     .to_owned(),
             ),
+            Status::Exited(1..)
+                if self.streams.iter().any(|stream| {
+                    memmem::find(&stream.bytes, b"sudo: a terminal is required").is_some()
+                }) =>
+            {
+                notes.push(
+                    "a sudo got no password. If it stands in a script, set sudo to true".to_owned(),
+                )
+            }
             _ => {}
         }
+        notes.extend(self.output.left_writing().then(|| LEFT_WRITING.to_owned()));
         notes
     }
 }
@@ -282,7 +308,10 @@ impl Recorder {
             }
             recording.push(&data, spool);
         }
-        let output = child.wait().await?;
+        let output = match child.wait().await {
+            Ok(output) => output,
+            Err(error) => return Err(with_output(&error, recordings)),
+        };
         let (mut digest, mut masked) = (DefaultHasher::new(), false);
         (output.status().to_string(), output.stopped(), output.sudo_used()).hash(&mut digest);
         let streams = recordings.map(|mut recording| {

@@ -76,7 +76,8 @@ impl ReadReport {
         let as_text = encoding == Encoding::Utf8;
         let bytes =
             if as_text && read.truncated() { text::whole_head(read.bytes()) } else { read.bytes() };
-        let binary = as_text && bytes.contains(&0);
+        let binary =
+            as_text && bytes.contains(&0) && !(read.offset() > 0 && is_log_with_gaps(bytes));
         let lossy = as_text && !binary && std::str::from_utf8(bytes).is_err();
         let (offset, size) = (read.offset(), read.size());
         let end = offset + bytes.len() as u64;
@@ -115,6 +116,12 @@ impl ReadReport {
             notes,
         })
     }
+}
+
+/// A crash leaves a run of NULs in a log, whose lines are still worth reading.
+fn is_log_with_gaps(bytes: &[u8]) -> bool {
+    let gaps = bytes.chunk_by(|a, b| (*a == 0) == (*b == 0)).filter(|run| run[0] == 0).count();
+    gaps <= 2 && bytes.contains(&b'\n') && std::str::from_utf8(bytes).is_ok()
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -232,12 +239,20 @@ impl TransferReport {
         Self { done, unchanged, not_copied, truncated }
     }
 
+    /// Nothing at all could be copied.
+    pub fn failed(&self) -> bool {
+        self.not_copied > 0 && self.done.files == 0 && self.unchanged == 0
+    }
+
     pub fn summary(&self) -> String {
         let Transferred { files, bytes, duration, .. } = self.done;
         let counts = [(self.unchanged, "unchanged"), (self.not_copied, "skipped")]
             .into_iter()
             .filter(|(count, _)| *count > 0);
-        let rest: String = counts.map(|(count, what)| format!("; {count} {what}")).collect();
+        let mut rest: String = counts.map(|(count, what)| format!("; {count} {what}")).collect();
+        if !self.done.unchecked.is_empty() {
+            rest += &format!("; unchecked in replaced files: {}", self.done.unchecked.join(", "));
+        }
         format!(
             "copied {files} file{} ({}) in {duration} s{rest}",
             if files == 1 { "" } else { "s" },

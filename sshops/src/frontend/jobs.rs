@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -9,6 +10,7 @@ use serde::Serialize;
 use super::mask::{MASK, Masker};
 use super::{Recorder, fit, name_of};
 use crate::jobs::{Job, JobInfo, JobState, ROOT};
+use crate::policy::Confirmer;
 use crate::{Host, Result, Secret, Sudo, text};
 
 /// Fetched before the offset, to see a password that straddles it.
@@ -54,6 +56,19 @@ pub fn job_summary(job: &JobInfo) -> String {
         name_of(job.state),
         time.unwrap_or_else(|| " (a reboot, or a kill from outside)".to_owned())
     )
+}
+
+/// The job for the report on a start or a stop, which the person has approved already. A second
+/// question would also make a client repeat the whole call.
+pub fn approved(mut job: Job) -> Job {
+    struct Approved;
+    impl Confirmer for Approved {
+        fn confirm<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<bool>> {
+            Box::pin(async { Ok(true) })
+        }
+    }
+    job.host.client = job.host.client.with_confirmer(Approved);
+    job
 }
 
 impl Recorder {

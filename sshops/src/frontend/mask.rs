@@ -30,6 +30,9 @@ impl Masker {
         else {
             return chunk.into();
         };
+        if self.held.is_empty() && memchr::memchr(secret[0], chunk).is_none() {
+            return chunk.into();
+        }
         let input = [&self.held, chunk].concat();
         let (mut output, mut from) = (Vec::with_capacity(input.len()), 0);
         for at in memmem::find_iter(&input, secret) {

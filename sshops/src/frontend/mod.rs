@@ -17,13 +17,13 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use exec::{CommandLine, ExecReport, Recorder};
+pub use exec::{CommandLine, ExecReport, LEFT_WRITING, Recorder};
 pub use files::{
     Encoding, ListReport, ReadReport, TransferReport, cap_diff, cap_matches, metadata_lines,
     parse_mode, written_text,
 };
 pub use health::health_text;
-pub use jobs::{JobReport, JobsReport, job_summary};
+pub use jobs::{JobReport, JobsReport, approved, job_summary};
 pub use many::{Group, ManyReport, once};
 pub use settings::{MAX_OUTPUT, Settings, Variable};
 pub use spool::{OutputPage, OutputQuery, StreamName};
@@ -99,7 +99,12 @@ pub fn tunnel_line(tunnel: &TunnelInfo) -> String {
     } else {
         ("this machine", &**host)
     };
-    let exposed = if tunnel.open_to_network { "; OPEN TO THE NETWORK" } else { "" };
+    let exposed = match (tunnel.kind == TunnelKind::Remote, tunnel.open_to_network) {
+        (false, true) => "; OPEN TO THE NETWORK",
+        (false, false) => "",
+        (true, true) => "; OPEN TO THE NETWORK if the host's GatewayPorts allows",
+        (true, false) => "; on loopback unless the host has GatewayPorts yes",
+    };
     let error = tunnel
         .last_error
         .as_ref()

@@ -53,7 +53,8 @@ impl Fs {
         reach: Reach,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let mut ticket = self.host.begin(self.operation(action, path)?)?;
+        let detail = reach.tree.then(|| "with all that is below it".to_owned());
+        let mut ticket = self.host.begin(Operation { detail, ..self.operation(action, path)? })?;
         let result = async {
             let operation = ticket.operation.clone();
             self.check(&mut ticket, vec![operation], reach).await?;
@@ -120,7 +121,13 @@ impl Fs {
         let Some(path) = operation.path.as_deref().filter(|_| ticket.needs_paths(operation)) else {
             return Ok(None);
         };
-        let sftp = self.sftp().await?;
+        let Some(sftp) = self.sftp_if_any().await? else {
+            bail!(
+                Policy,
+                "refused: the policy has a rule on paths, and without SFTP they cannot be checked \
+                 on this host"
+            );
+        };
         let path = remote_path::absolute(&sftp.home, path);
         let real = self.in_time(&sftp, resolve::real(&sftp, &path, follows)).await?;
         operation.resolved = Some(ResolvedPath {

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2046
+# shellcheck shell=sh disable=SC2046,SC2012
 # Usage: attributes.sh TARGET NEW_SIZE
 # Sees and copies what SFTP cannot. First prints "LINKS WRITABLE SHA256", the last only if the size
 # is unchanged. Then reads "MODE SAME_MODE" and the staged file's path, gives that file the target's
@@ -15,9 +15,11 @@ echo "$2 $writable ${digest%% *}"
 read -r mode same_mode || exit
 staged=$(cat && echo .)
 staged=${staged%.}
-# The ACL travels with the mode. Without an ACL, a mode that is about to be narrowed is not copied.
+# The ACL travels with the mode. Unless one has to be copied, or an inherited one removed, a mode
+# that is about to be narrowed is not copied.
 keep=xattr
-case $same_mode$1 in yes* | *+) keep=mode,$keep ;; esac
+[ "$same_mode" = yes ] || staged_mode=$(ls -dn "$staged" | cut -c 1-11)
+case $same_mode$1$staged_mode in yes* | *+*) keep=mode,$keep ;; esac
 [ ! -e /sys/fs/selinux/enforce ] || keep=context,$keep
 result=copied
 [ -f "$staged" ] && [ ! -L "$staged" ] || exit

@@ -117,6 +117,9 @@ impl List {
     }
 
     async fn run(self) -> Result<Listing> {
+        if !self.recursive && self.pattern.as_ref().is_some_and(|glob| glob.contains('/')) {
+            bail!(InvalidInput, "a pattern with / is about names further down. Set recursive too");
+        }
         let glob = self.pattern.as_deref().map(NameGlob::new).transpose()?;
         let work = self.fs.reading(&self.path, |sftp, path| self.list(sftp, path, glob.as_ref()));
         self.fs

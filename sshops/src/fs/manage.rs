@@ -135,13 +135,16 @@ pub struct Rename {
     from: String,
     to: String,
     overwrite: bool,
+    /// `to` was given with a final slash.
+    names_directory: bool,
 }
 
 awaitable!(Rename => Moved);
 
 impl Rename {
     pub(super) fn new(fs: Fs, from: String, to: String) -> Self {
-        Self { fs, from: itself(from), to: itself(to), overwrite: false }
+        let names_directory = to.ends_with('/');
+        Self { fs, from: itself(from), to: itself(to), overwrite: false, names_directory }
     }
 
     /// Replaces what is at the new name, where that would be an error.
@@ -151,8 +154,9 @@ impl Rename {
 
     async fn run(self) -> Result<Moved> {
         let fs = &self.fs;
+        let overwrite = if self.overwrite { ", overwriting" } else { "" };
         let source = Operation {
-            detail: Some(format!("from {} to {}", self.from, self.to)),
+            detail: Some(format!("from {} to {}{overwrite}", self.from, self.to)),
             ..fs.operation(Action::Move, &self.from)?
         };
         let destination =
@@ -178,7 +182,13 @@ impl Rename {
     async fn rename(&self, sftp: &Sftp) -> Result<Moved> {
         let (from, to) = (absolute(&sftp.home, &self.from), absolute(&sftp.home, &self.to));
         let (source, existing) = tokio::join!(sftp.lstat(&from), sftp.lstat(&to));
-        source?;
+        if source?.kind != FileType::Dir && self.names_directory {
+            bail!(
+                InvalidInput,
+                "{:?} ends in a slash, but {from:?} is no directory. Give the full new name",
+                self.to.clone() + "/"
+            );
+        }
         let renamed = match if_found(existing)? {
             Some(_) if !self.overwrite => {
                 bail!(Conflict, "{to:?} exists. Give the full new name, or set overwrite")

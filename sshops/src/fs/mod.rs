@@ -5,6 +5,7 @@
 
 mod admit;
 mod attributes;
+mod backup;
 mod digest;
 mod edit;
 mod in_place;
@@ -172,8 +173,9 @@ impl Fs {
         sftp.member.doubt();
         err!(
             Timeout,
-            "the file operation did not finish within {}. Check what it has done, then narrow it \
-             or raise SSH_MCP_OPERATION_TIMEOUT",
+            "the file operation did not finish within {}. The link may have died: check what was \
+             done, and try again. If the work is large, narrow it or raise \
+             SSH_MCP_OPERATION_TIMEOUT",
             text::duration(self.limit())
         )
     }

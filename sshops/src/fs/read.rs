@@ -13,6 +13,7 @@ use crate::util::{awaitable, sha256_hex};
 /// Scans for line ends start small, so that a few lines cost a few bytes.
 const FIRST_BLOCK: u64 = 16 << 10;
 const LARGEST_BLOCK: u64 = 4 << 20;
+const HOLE: [u8; 4096] = [0; 4096];
 
 /// What [`Fs::read`] returned.
 #[derive(Clone, Debug)]
@@ -238,7 +239,8 @@ impl Scan {
 
     /// Where the last `lines` lines start.
     async fn last_lines(&self, mut lines: u64) -> Result<u64> {
-        let size = if self.size == 0 {
+        // Files in /proc claim to be empty, and those in /sys to fill a page.
+        let size = if matches!(self.size, 0 | 4096) {
             self.after_lines(0, u64::MAX, MAX_IN_MEMORY, None).await?.0
         } else {
             self.size
@@ -247,13 +249,18 @@ impl Scan {
         let (mut end, mut block_size) = (size.saturating_sub(1), FIRST_BLOCK);
         while end > 0 {
             let start = end.saturating_sub(block_size);
-            for at in
-                memchr::memrchr_iter(b'\n', &self.handle.read(start, end - start, self.size).await?)
-            {
+            let block = self.handle.read(start, end - start, self.size).await?;
+            // A log that was truncated under its writer starts with a hole, perhaps of gigabytes.
+            let text_at = memchr::memmem::rfind(&block, &HOLE).map(|at| at + HOLE.len());
+            let line_ends = memchr::memrchr_iter(b'\n', &block);
+            for at in line_ends.take_while(|&at| Some(at) >= text_at) {
                 lines -= 1;
                 if lines == 0 {
                     return Ok(start + at as u64 + 1);
                 }
+            }
+            if let Some(at) = text_at {
+                return Ok(start + at as u64);
             }
             (end, block_size) = (start, (block_size * 4).min(LARGEST_BLOCK));
         }

@@ -12,6 +12,8 @@ use crate::util::awaitable;
 use crate::{quote, remote_path, text};
 
 const DEFAULT_MATCHES: usize = 1000;
+const PERL_FORMS: [&str; 7] = [r"\d", r"\D", "(?i", "(?:", "(?=", "(?!", "(?<"];
+const BINARY: &str = "(binary content)";
 const MAX_CONTEXT: usize = 100;
 /// Below what the script keeps of a line, so that we know when it cut one.
 const MAX_TEXT: usize = 500;
@@ -105,6 +107,14 @@ impl Search {
     async fn search(&self) -> Result<Matches> {
         if self.context > MAX_CONTEXT {
             bail!(InvalidInput, "context can be at most {MAX_CONTEXT} lines");
+        }
+        let unescaped = self.pattern.replace(r"\\", "").replace(r"\(", "");
+        if let Some(form) = PERL_FORMS.iter().find(|form| unescaped.contains(**form)) {
+            bail!(
+                InvalidInput,
+                "{form} is not part of extended regular expressions, and would match wrongly. Use \
+                 [0-9], plain groups, or ignore_case"
+            );
         }
         // find can narrow the search only by a plain glob on the last part.
         let plain_glob =
@@ -220,7 +230,17 @@ impl Parser {
                     };
                     self.room = room;
                 }
-                let text = line[at + 1..].trim_end_matches('\r');
+                let text = line[at + 1..].trim_end_matches('\r').trim_matches('\0');
+                if text.contains('\0') {
+                    // One such line says enough of a binary file. In a log, text may follow.
+                    let last = self.found.matches.last();
+                    if context || last.is_some_and(|last| last.path == *path && last.text == BINARY)
+                    {
+                        self.room += usize::from(!context);
+                        return;
+                    }
+                }
+                let text = if text.contains('\0') { BINARY } else { text };
                 let text = if text.len() > MAX_TEXT {
                     format!("{}…", &text[..text.floor_char_boundary(MAX_TEXT)])
                 } else {
@@ -234,7 +254,7 @@ impl Parser {
     /// Takes the name from a line such as `find: './a': Permission denied`. A line of another
     /// shape is passed on whole, so that no failure goes unsaid.
     fn read_complaint(&mut self, line: &str) {
-        if line.contains("warning:") || line.is_empty() {
+        if line.split(": ").nth(1) == Some("warning") || line.is_empty() {
             return;
         }
         let name = line

@@ -7,7 +7,7 @@ export LC_ALL=C.UTF-8
 path=$1 pattern=$2 glob=$3 flags=$4 line_flags=$5
 echo | grep -E -e "$pattern" >/dev/null
 [ $? -lt 2 ] || exit 70
-[ -e "$path" ] || exit 71
+[ -e "$path" ] || case $(ls -Ld "$path" 2>&1) in *'ermission denied') exit 74 ;; *) exit 71 ;; esac
 
 show() {
     printf 'F %s\n' "$1"
@@ -25,7 +25,7 @@ fi
 printf 'R %s\n' "$PWD"
 find . -name '*
 *' -prune -exec sh -c 'printf "U %s" "$1" | tr "\n" "?"; echo' sh {} ';' \
-    -o -type f -name "$glob" -exec grep -l -I $flags -e "$pattern" {} + |
+    -o -type f -name "$glob" -exec grep -l $flags -e "$pattern" {} + |
     while IFS= read -r file; do
         case $file in "U "*) printf '%s\n' "$file" ;; *) show "$file" ;; esac
     done

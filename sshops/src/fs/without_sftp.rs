@@ -2,7 +2,7 @@
 
 use super::attributes::ATTRIBUTES;
 use super::stage::{self, Owner};
-use super::write::{Transform, backup_suffix};
+use super::write::Transform;
 use super::{Content, FileType, Fs, MAX_IN_MEMORY, Write, Written, if_found, read, require_file};
 use crate::error::{Result, bail, err};
 use crate::exec::{self, Input, Process};
@@ -58,14 +58,14 @@ impl Write {
                 "in_place needs SFTP, which does not work on this host. Use a command"
             );
         }
-        // The real path is not known here, so all writes to the host take turns.
-        let turn = fs.host.client.locks().get(&fs.peer().route.host, "");
-        let _turn = turn.lock().await;
+        let turn = fs.host.client.locks().whole_host(&fs.peer().route.host);
+        let _turn = turn.write().await;
         let old = if_found(fs.read_by_shell(path, MAX_IN_MEMORY).await)?;
         if old.as_ref().is_some_and(Content::truncated) {
             return Err(read::too_large(path));
         }
         let old = old.as_ref().map(Content::bytes);
+        let basis = self.basis(old, &transform);
         let content = self.new_content(old, transform)?;
         let changed = old != Some(&*content) || self.mode.is_some() || user.or(group).is_some();
         let (bytes, sha256) = (content.len() as u64, sha256_hex(&content));
@@ -86,7 +86,8 @@ impl Write {
             .into_iter()
             .chain(group.map(|id| format!(":{id}")))
             .collect();
-        let suffix = if self.backup && old.is_some() { backup_suffix() } else { String::new() };
+        let suffix =
+            if self.backup && old.is_some() { super::backup::suffix() } else { String::new() };
         let args = format!(
             "{} {}",
             quote::path(path),
@@ -100,6 +101,10 @@ impl Write {
         let save = async {
             let _ = tokio::time::timeout(fs.limit(), shell.writer().data(content)).await;
             self.run_validation(&self.expect(&mut shell, "staged").await?).await?;
+            if let Some(basis) = basis {
+                let now = if_found(fs.read_by_shell(path, MAX_IN_MEMORY).await)?;
+                self.require(&basis, now.as_ref().map(Content::bytes))?;
+            }
             shell.writer().data("commit\n").await;
             self.expect(&mut shell, "saved").await
         };
@@ -117,6 +122,10 @@ impl Write {
             ("nodirectory", _) => {
                 err!(NotFound, "cannot write {path:?}: its directory does not exist. Make it first")
             }
+            ("closed", _) => err!(
+                PermissionDenied,
+                "cannot write {path:?}: its directory is read-only for this user. Use sudo"
+            ),
             ("readonly", _) => stage::read_only(path),
             ("links", count) => stage::hard_linked(path, count.parse().unwrap_or(2)),
             ("owner", _) => stage::owner_lost(path),

@@ -1,7 +1,6 @@
 //! Saving a file: what a write and an edit share.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -10,7 +9,7 @@ use super::admit::Reach;
 use super::attributes::Probing;
 use super::resolve::{self, Target};
 use super::stage::{self, Owner, Settings, Source, Temporary};
-use super::{Content, Fs, MAX_IN_MEMORY, in_place, read, require_file, validate_mode};
+use super::{Content, Fs, MAX_IN_MEMORY, backup, in_place, read, require_file, validate_mode};
 use crate::error::{ErrorKind, Result, bail, err};
 use crate::exec::{self, Program, Spec, Sudo};
 use crate::policy::{Access, Action, Operation, Ticket};
@@ -214,19 +213,31 @@ impl Write {
         transform.is_some() || self.if_sha256.is_some()
     }
 
+    /// The digest of the content that the new one rests on, if a validation may outlast it.
+    pub(super) fn basis(
+        &self,
+        old: Option<&[u8]>,
+        transform: &Option<Transform<'_>>,
+    ) -> Option<String> {
+        old.filter(|_| self.validate.is_some() && self.needs_old(transform)).map(sha256_hex)
+    }
+
+    pub(super) fn require(&self, sha256: &str, old: Option<&[u8]>) -> Result<()> {
+        if old.is_none_or(|old| sha256_hex(old) != sha256) {
+            let state =
+                if old.is_some() { "has changed since it was read" } else { "does not exist" };
+            bail!(Conflict, "{:?} {state}, so nothing was written. Read it again", self.path);
+        }
+        Ok(())
+    }
+
     /// Checks the condition on the old content, and gives the new.
     pub(super) fn new_content(
         &self,
         old: Option<&[u8]>,
         transform: Option<Transform<'_>>,
     ) -> Result<Bytes> {
-        if let Some(expected) = &self.if_sha256
-            && old.map(sha256_hex).as_ref() != Some(expected)
-        {
-            let state =
-                if old.is_some() { "has changed since it was read" } else { "does not exist" };
-            bail!(Conflict, "{:?} {state}, so nothing was written. Read it again", self.path);
-        }
+        self.if_sha256.iter().try_for_each(|expected| self.require(expected, old))?;
         match (transform, old) {
             (None, _) => Ok(self.content.clone()),
             (Some(transform), Some(old)) => transform(old).map(Bytes::from),
@@ -241,17 +252,19 @@ impl Write {
         transform: Option<Transform<'_>>,
     ) -> Result<Written> {
         let (fs, path) = (&self.fs, remote_path::absolute(&sftp.home, &self.path));
+        let host = fs.host.client.locks().whole_host(&fs.peer().route.host);
+        let _host = host.read().await;
         let start_probe =
             |size: usize| (!self.in_place).then(|| Probing::start(fs, &path, size as u64));
         let mut probing = if transform.is_none() { start_probe(self.content.len()) } else { None };
         let mut target = fs.in_time(sftp, resolve::target(sftp, &path)).await?;
         let turn = fs.host.client.locks().get(&fs.peer().route.host, &target.path);
-        let _turn = match turn.try_lock() {
+        let _turn = match turn.try_write() {
             Ok(turn) => turn,
             Err(_) => {
                 // Waiting with a session in hand could starve the very write that we wait for.
                 probing = None;
-                let turn = turn.lock().await;
+                let turn = turn.write().await;
                 target = fs.in_time(sftp, resolve::target(sftp, &path)).await?;
                 turn
             }
@@ -260,6 +273,7 @@ impl Write {
             target.existing.map_or(Ok(()), |old| require_file(&path, old.kind))?;
             let mut old =
                 if self.needs_old(&transform) { read_old(sftp, &target).await? } else { None };
+            let basis = self.basis(old.as_deref(), &transform);
             let content = self.new_content(old.as_deref(), transform)?;
             let sha256 = sha256_hex(&content);
             let mut probing =
@@ -311,9 +325,9 @@ impl Write {
                 .await?;
                 (staged, written.unchecked) = (Some(file), unchecked);
             }
-            Ok((written, content, settings, staged))
+            Ok((written, content, settings, staged, basis))
         };
-        let (mut written, content, settings, staged) = fs.in_time(sftp, prepare).await?;
+        let (mut written, content, settings, staged, basis) = fs.in_time(sftp, prepare).await?;
         if !written.changed {
             return Ok(written);
         }
@@ -321,7 +335,16 @@ impl Write {
             if let Some(staged) = &staged {
                 self.run_validation(&staged.path).await?;
             }
-            fs.in_time(sftp, self.last_steps(sftp, &target)).await
+            if let Some(basis) = basis {
+                self.require(&basis, fs.in_time(sftp, read_old(sftp, &target)).await?.as_deref())?;
+            }
+            match target.existing.filter(|_| self.backup) {
+                Some(old) => fs
+                    .in_time(sftp, backup::make(fs, sftp, &target, old, self.in_place))
+                    .await
+                    .map(Some),
+                None => Ok(None),
+            }
         };
         let backup = approve.await;
         let commit = async {
@@ -342,36 +365,6 @@ impl Write {
         };
         fs.in_time(sftp, commit).await?;
         Ok(written)
-    }
-
-    /// Checks the condition again after a validation, which may have taken a while, and makes the
-    /// backup.
-    async fn last_steps(&self, sftp: &Arc<Sftp>, target: &Target) -> Result<Option<Temporary>> {
-        if self.validate.is_some() && self.if_sha256.is_some() {
-            self.new_content(read_old(sftp, target).await?.as_deref(), None)?;
-        }
-        let Some(old) = target.existing.filter(|_| self.backup) else { return Ok(None) };
-        let backup = Temporary::new(&self.fs, sftp, format!("{}{}", target.path, backup_suffix()));
-        // A second name for the old file keeps all its attributes, and costs no space.
-        if !self.in_place && sftp.hard_link(&target.path, &backup.path).await.is_ok() {
-            return Ok(Some(backup));
-        }
-        let content = Source::Bytes(read_old(sftp, target).await?.unwrap_or_default().into());
-        let settings = Settings {
-            mode: Some(old.mode),
-            owner: old.owner.unzip(),
-            mtime: Some(old.mtime),
-            sync: true,
-        };
-        let copy = Target { path: backup.path.clone(), existing: None };
-        let staged =
-            stage::stage(&self.fs, sftp, &copy, content, settings, async { Ok(None) }).await;
-        staged
-            .map_err(|error| error.context("no backup could be made, so nothing was written"))?
-            .0
-            .rename_to(&copy.path)
-            .await?;
-        Ok(Some(backup))
     }
 
     /// A private copy for the validator: beside the target, or in /tmp if nothing can be made
@@ -427,7 +420,7 @@ impl Write {
     }
 }
 
-async fn read_old(sftp: &Arc<Sftp>, target: &Target) -> Result<Option<Vec<u8>>> {
+pub(super) async fn read_old(sftp: &Arc<Sftp>, target: &Target) -> Result<Option<Vec<u8>>> {
     let Some(attrs) = target.existing else { return Ok(None) };
     if attrs.size <= MAX_IN_MEMORY {
         let old = sftp
@@ -440,12 +433,4 @@ async fn read_old(sftp: &Arc<Sftp>, target: &Target) -> Result<Option<Vec<u8>>> 
         }
     }
     Err(read::too_large(&target.path))
-}
-
-/// Ends in `~`, which cron, sudo, apt and logrotate pass over in their directories.
-pub(super) fn backup_suffix() -> String {
-    format!(
-        ".{}~",
-        humantime::format_rfc3339_millis(SystemTime::now()).to_string().replace(['-', ':'], "")
-    )
 }

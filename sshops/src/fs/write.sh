@@ -16,6 +16,7 @@ while [ -L "$file" ]; do
     case $link in /*) file=$link ;; *) file=${file%/*}/$link ;; esac
 done
 [ -d "${file%/*}/" ] || refuse nodirectory
+[ -w "${file%/*}/" ] || refuse closed
 staged=${file%/*}/.sshops-$nonce
 trap 'rm -f "$staged"' EXIT
 trap 'exit 1' HUP TERM PIPE

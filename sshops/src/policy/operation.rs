@@ -117,6 +117,8 @@ pub struct Operation {
     pub sudo: bool,
     /// The command, or a write's `validate` command.
     pub command: Option<String>,
+    /// The names of the variables that are set for the command. They can change what it does.
+    pub env: Vec<String>,
     /// The remote path, as given.
     pub path: Option<String>,
     /// Its absolute forms, if [`Policy::needs_paths`](super::Policy::needs_paths) asked for them.
@@ -138,6 +140,7 @@ impl Operation {
             access: action.access(),
             sudo: false,
             command: None,
+            env: Vec::new(),
             path: None,
             resolved: None,
             local_path: None,

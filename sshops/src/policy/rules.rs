@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
-use super::{Access, Action, Decision, LocalFiles, Operation, Policy, ResolvedPath};
+use super::{Access, Action, Decision, LocalFiles, Operation, Policy};
 use crate::error::{Result, bail, err};
 use crate::pattern;
 
@@ -19,7 +19,26 @@ struct File {
     #[serde(rename = "version")]
     _version: Version,
     #[serde(default)]
-    rule: Vec<Rule>,
+    rule: Vec<Matchable>,
+}
+
+/// A rule that some call can match.
+#[derive(Deserialize)]
+#[serde(try_from = "Rule")]
+struct Matchable(Rule);
+
+impl TryFrom<Rule> for Matchable {
+    type Error = &'static str;
+
+    fn try_from(rule: Rule) -> Result<Self, Self::Error> {
+        let on_files = |access: &AnyCase<Access>| matches!(access.0, Access::Read | Access::Write);
+        let no_files =
+            rule.operations.as_ref().is_some_and(|listed| !listed.0.iter().any(on_files));
+        if no_files && rule.paths.is_some() && rule.command.is_none() {
+            return Err("paths binds only read and write, so this rule would never match");
+        }
+        Ok(Self(rule))
+    }
 }
 
 #[derive(Deserialize)]
@@ -164,8 +183,20 @@ impl PathPattern {
 }
 
 impl Rule {
+    /// A rule with both `command` and `paths` judges commands by the one and files by the other.
+    fn paths_for(&self, operation: &Operation) -> Option<&List<PathPattern>> {
+        self.paths.as_ref().filter(|_| self.command.is_none() || operation.access != Access::Exec)
+    }
+
+    fn matches_command(&self, operation: &Operation) -> bool {
+        let by_command = self.paths.is_none() || operation.access == Access::Exec;
+        let Some(pattern) = self.command.as_ref().filter(|_| by_command) else { return true };
+        // BASH_ENV or PATH would make an allowed command run anything.
+        (self.action.0 != Verdict::Allow || operation.env.is_empty())
+            && operation.command.as_ref().is_some_and(|command| pattern.0.is_match(command))
+    }
+
     fn matches_but_for_paths(&self, operation: &Operation) -> bool {
-        let command = operation.command.as_deref();
         self.hosts
             .as_ref()
             .is_none_or(|hosts| pattern::host_list_matches(&hosts.0, &operation.host))
@@ -174,15 +205,12 @@ impl Rule {
                 .as_ref()
                 .is_none_or(|listed| listed.0.contains(&AnyCase(operation.access)))
             && self.sudo.is_none_or(|sudo| sudo == operation.sudo)
-            && self
-                .command
-                .as_ref()
-                .is_none_or(|pattern| command.is_some_and(|command| pattern.0.is_match(command)))
+            && self.matches_command(operation)
     }
 
-    fn matches_path(&self, path: Option<&ResolvedPath>) -> bool {
-        let Some(patterns) = &self.paths else { return true };
-        let Some(path) = path else { return false };
+    fn matches_path(&self, operation: &Operation) -> bool {
+        let Some(patterns) = self.paths_for(operation) else { return true };
+        let Some(path) = &operation.resolved else { return false };
         let listed =
             |form: &str| patterns.0.iter().any(|pattern| pattern.matches(form, &path.home));
         match self.action.0 {
@@ -213,6 +241,7 @@ pub struct Rules {
     rules: Vec<Rule>,
     hosts: Option<String>,
     read_only: bool,
+    no_commands: bool,
     no_remote_tunnels: bool,
     local_files: Option<LocalFiles>,
 }
@@ -230,7 +259,10 @@ impl Rules {
     /// As [`Rules::load`], from text.
     pub fn parse(text: &str) -> Result<Self> {
         match toml::from_str::<File>(text) {
-            Ok(file) => Ok(Self { rules: file.rule, ..Self::default() }),
+            Ok(file) => Ok(Self {
+                rules: file.rule.into_iter().map(|rule| rule.0).collect(),
+                ..Self::default()
+            }),
             Err(error) => bail!(Config, "{}", error.to_string().trim_end()),
         }
     }
@@ -243,6 +275,11 @@ impl Rules {
     /// Denies whatever changes a file here or there, runs a command or opens a tunnel.
     pub fn read_only(self) -> Self {
         Self { read_only: true, ..self }
+    }
+
+    /// Denies commands of the caller's, a write's `validate` among them.
+    pub fn no_commands(self) -> Self {
+        Self { no_commands: true, ..self }
     }
 
     /// Denies tunnels that open this machine to a host.
@@ -270,6 +307,11 @@ impl Rules {
             Some(format!("the host is not among the allowed ones (--hosts {hosts})"))
         } else if self.read_only && (operation.access != Access::Read || download) {
             Some("only reading is allowed (--read-only)".to_owned())
+        } else if self.no_commands
+            && operation.access == Access::Exec
+            && operation.command.is_some()
+        {
+            Some("no command may run here, so leave validate out (--tools)".to_owned())
         } else if self.no_remote_tunnels && operation.action == Action::RemoteTunnel {
             Some(
                 "a remote tunnel opens this machine to the host, and needs --allow-remote-tunnels"
@@ -286,9 +328,8 @@ impl Policy for Rules {
         if let Some(refusal) = self.refusal(operation) {
             return Decision::Deny(refusal);
         }
-        let matches = |rule: &Rule| {
-            rule.matches_but_for_paths(operation) && rule.matches_path(operation.resolved.as_ref())
-        };
+        let matches =
+            |rule: &Rule| rule.matches_but_for_paths(operation) && rule.matches_path(operation);
         let Some((index, rule)) = self.rules.iter().enumerate().find(|(_, rule)| matches(rule))
         else {
             return Decision::Allow;
@@ -307,6 +348,7 @@ impl Policy for Rules {
 
     fn needs_paths(&self, operation: &Operation) -> bool {
         let first = self.rules.iter().find(|rule| rule.matches_but_for_paths(operation));
-        self.refusal(operation).is_none() && first.is_some_and(|rule| rule.paths.is_some())
+        self.refusal(operation).is_none()
+            && first.is_some_and(|rule| rule.paths_for(operation).is_some())
     }
 }

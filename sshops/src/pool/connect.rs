@@ -47,7 +47,7 @@ impl Peer {
 
     async fn greet(&self, known: &KnownHosts, attempt: &Attempt) -> Result<Greeted> {
         let mut knocks = 1;
-        let window = if self.lane == 0 { WINDOW } else { TUNNEL_WINDOW };
+        let window = if self.is_private() { TUNNEL_WINDOW } else { WINDOW };
         loop {
             match transport::greet(
                 self.link(attempt).await?,

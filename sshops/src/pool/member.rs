@@ -160,7 +160,7 @@ impl Member {
                 usage.last = Instant::now();
             } else if usage.last.elapsed() >= limit
                 || self.retired.load(Relaxed)
-                || self.peer.lane != 0
+                || self.peer.is_private()
                 || self.peer.pool.abandoned.load(Relaxed)
             {
                 return self.retire();

@@ -61,6 +61,11 @@ impl Peer {
         })
     }
 
+    /// Whether its connections serve one tunnel alone.
+    pub fn is_private(&self) -> bool {
+        self.lane != 0
+    }
+
     pub(super) fn needs_person(&self) -> bool {
         self.needs_person.load(Relaxed)
     }

@@ -64,6 +64,10 @@ impl Sftp {
                 StatusCode::BadMessage => {
                     failure(ErrorKind::InvalidInput, "the name is too long or not valid there")
                 }
+                _ if status.error_message == "Failure" => failure(
+                    ErrorKind::Io,
+                    "the server gave no reason; it gives none for a read-only or busy place",
+                ),
                 _ => failure(ErrorKind::Io, &format!("the server said {:?}", status.error_message)),
             },
             SftpError::UnexpectedPacket | SftpError::Limited(_) => {

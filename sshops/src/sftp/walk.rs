@@ -84,6 +84,13 @@ impl Sftp {
         Ok(unreadable)
     }
 
+    async fn require_entry(&self, directory: &str) -> Result<()> {
+        match self.lstat(&remote_path::join(directory, ".")).await {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// Leaves no handle in the `Reading` once the directory is at its end.
     async fn read_batch(
         self: &Arc<Self>,
@@ -102,7 +109,14 @@ impl Sftp {
                 .map(|_| self.ask("list", &handle.path, until_eof(self.raw.readdir(&handle.id))));
             let mut files = Vec::new();
             for reply in join_all(requests).await {
-                let Some(names) = reply? else { return Ok(files) };
+                let Some(names) = reply? else {
+                    if files.is_empty() && directory.batch == FIRST_BATCH {
+                        // Not even `.` came. The server drops the names that it cannot look up, as
+                        // in a directory that may be read but not entered.
+                        self.require_entry(&handle.path).await?;
+                    }
+                    return Ok(files);
+                };
                 files.extend(names.files);
             }
             (directory.handle, directory.batch) =

@@ -4,13 +4,18 @@ use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
+use tokio::task::yield_now;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::proxy::ProxyProcess;
+
+/// After this much the readers of the channels get a turn, or a fast link would fill their windows.
+const BURST: usize = 256 << 10;
 
 pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -54,6 +59,8 @@ pub(super) struct Wire {
     pulse: Arc<Pulse>,
     ended: CancellationToken,
     on_end: Pin<Box<WaitForCancellationFutureOwned>>,
+    read_in_a_row: usize,
+    turn_of_others: Option<BoxFuture<'static, ()>>,
 }
 
 impl Wire {
@@ -65,6 +72,8 @@ impl Wire {
             pulse,
             ended,
             on_end,
+            read_in_a_row: 0,
+            turn_of_others: None,
         }
     }
 
@@ -94,9 +103,15 @@ impl AsyncRead for Wire {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        if self.read_in_a_row >= BURST {
+            let turn = self.turn_of_others.get_or_insert_with(|| Box::pin(yield_now()));
+            ready!(turn.as_mut().poll(cx));
+            (self.read_in_a_row, self.turn_of_others) = (0, None);
+        }
         let before = buf.filled().len();
         let poll = Pin::new(&mut self.io).poll_read(cx, buf);
         if buf.filled().len() > before {
+            self.read_in_a_row += buf.filled().len() - before;
             self.pulse.0.store(Pulse::now(), Relaxed);
         }
         self.unless_ended(poll, cx)

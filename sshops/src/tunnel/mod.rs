@@ -78,7 +78,8 @@ pub struct TunnelInfo {
     pub url: String,
     /// Where their connections lead. None for SOCKS.
     pub target: Option<String>,
-    /// It listens on an address other than loopback, so other machines may use it.
+    /// It listens on an address other than loopback, so other machines may use it. For a remote
+    /// tunnel this is what was asked for, and the server's `GatewayPorts` has the last word.
     pub open_to_network: bool,
     /// Whether it carries traffic.
     pub state: TunnelState,

@@ -109,6 +109,10 @@ impl Core {
             if let (Plan::Remote(_), Some(lease)) = (&core.plan, lease) {
                 let _ =
                     timeout(GOODBYE_LIMIT, lease.connection.stop_listening(&core.bind, port)).await;
+                // dropbear frees the port only with the connection.
+                if lease.connection.is_dropbear() && core.peer.is_private() {
+                    lease.connection.close().await;
+                }
             }
             core.current.send_replace(None);
         });
@@ -135,7 +139,8 @@ impl Core {
                     _ => err!(
                         Conflict,
                         "the host will not listen on {} port {port}: the port is busy or \
-                         privileged, or the server forbids forwarding. Choose another port, or 0",
+                         privileged, or the server forbids forwarding. Try another port, and see \
+                         AllowTcpForwarding in its sshd_config",
                         self.bind
                     ),
                 })?;

@@ -218,8 +218,36 @@ async fn warm_or_cold_the_wrapper_shows_no_variable_and_shifts_no_line_number() 
         let shown = stdout(snow.shell("cat /proc/$$/cmdline").env("TOKEN", "hush")).await;
         assert!(!shown.contains("hush"), "{shown}");
         assert_eq!(
+            stdout(snow.shell("ps ax | grep '[u]nique-name' || echo unique-name")).await,
+            "unique-name\n"
+        );
+        assert_eq!(
             stdout(snow.shell("pgrep -f unique-word || printenv _s || echo none")).await,
             "none\n"
         );
     }
+}
+
+#[tokio::test]
+async fn set_e_and_exit_traps_work_warm_and_cold() {
+    for shell in ["dash", "bash", "zsh"] {
+        let server = start!(Server::builder().shell(shell));
+        let snow = snow(&server).await;
+        for _ in 0..2 {
+            let out = snow.shell("set -e; cd /nowhere; echo went on").await.unwrap();
+            assert!(!out.status().success() && out.stdout().is_empty(), "{shell}: {out:?}");
+            let trapping = snow.shell("trap 'echo bye' EXIT; nohup sleep 300 & echo ok");
+            assert_eq!(stdout(trapping).await, "ok\nbye\n", "{shell}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_filters_output_is_awaited_and_a_chattering_daemon_is_not() {
+    let server = start!(Server::builder().shell("bash"));
+    let snow = snow(&server).await;
+    let filtered = "exec > >(while read line; do /bin/echo $line; done); seq 1000";
+    assert_eq!(stdout(snow.shell(filtered)).await.lines().count(), 1000);
+    let out = snow.shell("yes & echo ok >&2").max_output(10).timeout(LONG).await.unwrap();
+    assert_eq!((out.status(), out.stderr()), (&Status::Exited(0), &b"ok\n"[..]));
 }

@@ -114,3 +114,24 @@ async fn making_moving_and_removing_destroy_only_what_was_named() {
     assert_eq!(fs.remove("link/").recursive().await.unwrap().removed, 1);
     assert_eq!(read(home.join("keep/one")), "1");
 }
+
+#[tokio::test]
+async fn a_tail_stops_at_a_hole_and_works_in_sys() {
+    use std::os::unix::fs::FileExt;
+    let server = Server::start();
+    let log = std::fs::File::create(server.home().join("log")).unwrap();
+    log.write_all_at(b"one\ntwo\n", 8 << 30).unwrap();
+    let fs = snow(&server).await.fs();
+    assert_eq!(fs.read("log").start_line(-100).await.unwrap().text(), "one\ntwo\n");
+    let online = "/sys/devices/system/cpu/online";
+    assert_eq!(fs.read(online).start_line(-1).await.unwrap().text(), read(online));
+}
+
+#[tokio::test]
+async fn a_file_does_not_take_the_name_of_a_missing_directory() {
+    let server = Server::start();
+    put(server.home().join("f"), 0o644, "");
+    let fs = snow(&server).await.fs();
+    fails(fs.rename("f", "new/").await, ErrorKind::InvalidInput, &["slash"]);
+    fails(fs.download("f", server.dir().join("new/")).await, ErrorKind::NotFound, &["Make it"]);
+}

@@ -112,3 +112,31 @@ async fn search_reads_alike_with_gnu_grep_and_busybox() {
         fails(fs.search("a", "nowhere").await, ErrorKind::NotFound, &[]);
     }
 }
+
+#[tokio::test]
+async fn what_is_closed_is_never_called_empty_or_missing() {
+    let setup = "cd $REMOTE_HOME; mkdir -p d/names d/shut; echo x | tee d/names/f >d/shut/f
+        chmod 744 d/names; chmod 700 d/shut";
+    let server = start!(Server::builder().account().setup(setup));
+    let fs = snow(&server).await.fs();
+    assert_eq!(fs.list("d").recursive().await.unwrap().unreadable, ["names", "shut"]);
+    fails(fs.list("d/names").await, ErrorKind::PermissionDenied, &[]);
+    fails(fs.search("x", "d/shut/f").await, ErrorKind::PermissionDenied, &["sudo"]);
+    put(server.dir().join("tree/sub/deep/f"), 0o644, "");
+    let done = fs.upload(server.dir().join("tree"), "d").await.unwrap();
+    assert_eq!(Vec::from_iter(done.skipped.iter().map(|skipped| &*skipped.path)), ["sub"]);
+}
+
+#[tokio::test]
+async fn search_finds_text_after_nuls_and_refuses_what_grep_would_misread() {
+    let server = Server::start();
+    put(server.home().join("d/a.bin"), 0o644, "x\0needle\n".repeat(3));
+    put(server.home().join("d/b.log"), 0o644, "\0\0\0\0needle\n");
+    let fs = snow(&server).await.fs();
+    let mut found = Vec::from_iter(
+        fs.search("needle", "d").await.unwrap().matches.into_iter().map(|line| line.text),
+    );
+    found.sort();
+    assert_eq!(found, ["(binary content)", "needle"]);
+    fails(fs.search(r"\d+", "d").await, ErrorKind::InvalidInput, &["[0-9]"]);
+}

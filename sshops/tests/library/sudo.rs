@@ -36,6 +36,7 @@ async fn auto_serves_a_sudo_anywhere_and_leaves_nothing() {
         "true\nx=$(sudo id -u 2>/dev/null); echo $x",
         "echo -u | xargs sudo id",
         "/usr/bin/sudo id -u",
+        "PATH=/usr/bin:/bin; sudo id -u",
         "sudo id -u | sudo cat",
     ] {
         let out = snow.shell(command).timeout(LONG).await.unwrap();
@@ -141,4 +142,16 @@ chmod 755 /run/sudo.rs; mount --bind /run/sudo.rs /usr/bin/sudo"#;
     let server = start!(Server::builder().setup(wrap).sudoer());
     let out = snow(&server).await.shell("id -u").sudo().await.unwrap();
     assert_eq!((out.stdout(), out.stderr()), (&b"0\n"[..], &b""[..]));
+}
+
+#[tokio::test]
+async fn auto_serves_the_background_and_leaves_alone_what_is_not_its_business() {
+    let server = start!(Server::builder().sudoer());
+    let snow = snow(&server).await;
+    stdout(snow.shell("nohup sudo touch made >/dev/null 2>&1 & echo ok")).await;
+    eventually("the background sudo", || server.home().join("made").exists()).await;
+    let own_password = snow.shell("sudo -u root -p '' -S id -u").stdin(format!("{PASSWORD}\n"));
+    assert_eq!(stdout(own_password).await, "0\n");
+    let from_a_log = snow.shell("echo 'sudo: bob is not in the sudoers file' >&2; false");
+    assert_eq!(from_a_log.await.unwrap().status(), &Status::Exited(1));
 }

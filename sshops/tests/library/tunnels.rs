@@ -165,3 +165,12 @@ async fn failures_are_told() {
     }
     assert!(snow.socks_tunnel(0).bind("0.0.0.0").await.unwrap().info().open_to_network);
 }
+
+#[tokio::test]
+async fn a_closed_remote_tunnel_frees_its_port_on_dropbear_too() {
+    let server = start!(Server::builder().dropbear());
+    let (snow, port) = (snow(&server).await, sshops_testkit::Port::reserve());
+    for _ in 0..3 {
+        snow.remote_tunnel(port.number, ("127.0.0.1", server.port())).await.unwrap().close().await;
+    }
+}

@@ -206,3 +206,29 @@ async fn an_edit_keeps_every_other_byte_and_concurrent_edits_all_land() {
     futures::future::try_join_all(edits).await.unwrap();
     assert_eq!(read(&file), "+".repeat(20));
 }
+
+#[tokio::test]
+async fn a_change_during_validation_is_not_lost_with_or_without_sftp() {
+    for subsystem in ["", "Subsystem sftp /bin/false"] {
+        let server = start!(Server::builder().option(subsystem));
+        put(server.home().join("f"), 0o644, "a\n");
+        let edit = snow(&server).await.fs().edit("f", "a", "b").validate("echo theirs >>f; : %s");
+        fails(edit.await, ErrorKind::Conflict, &["has changed"]);
+        assert_eq!(read(server.home().join("f")), "a\ntheirs\n");
+    }
+}
+
+#[tokio::test]
+async fn neither_a_backup_nor_a_new_mode_opens_a_file_through_an_acl() {
+    let setup = "cd $REMOTE_HOME; mkdir d; echo a | tee d/plain >d/listed; chmod 640 d/*
+        setfacl -m u:1234:rw d/listed; setfacl -d -m u:4321:rwx d";
+    let server = start!(Server::builder().setup(setup));
+    let fs = snow(&server).await.fs();
+    let acl = |path: &str| server.inside(&format!("cd {:?}; getfacl -cn {path}", server.home()));
+    for path in ["d/plain", "d/listed"] {
+        let written = fs.write(path, "b").in_place().backup().await.unwrap();
+        assert_eq!(acl(&written.backup_path.unwrap()), acl(path));
+    }
+    fs.write("d/plain", "c").mode(0o660).await.unwrap();
+    assert!(!acl("d/plain").contains("4321"));
+}

@@ -5,9 +5,10 @@ mod meter;
 mod plan;
 mod upload;
 
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures::stream::{self, StreamExt};
 use serde::Serialize;
@@ -22,7 +23,7 @@ use super::{FileType, Fs, admit};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::policy::{Action, Operation, Ticket, real_local_path};
 use crate::sftp::Sftp;
-use crate::util::{awaitable, blocking};
+use crate::util::{awaitable, blocking, lock};
 
 /// Files up to this size are read in one piece, and hundreds of them are under way at once.
 const SMALL: u64 = 64 << 10;
@@ -62,6 +63,8 @@ pub struct Transferred {
     pub duration: f64,
     /// What was left out. The unchanged files come last.
     pub skipped: Vec<Skipped>,
+    /// What replaced files may have lost, named as in [`Written`](super::Written).
+    pub unchecked: Vec<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -104,6 +107,9 @@ struct Copier<'a> {
     plan: &'a Plan,
     verify: bool,
     meter: &'a Meter,
+    unchecked: Mutex<BTreeSet<&'static str>>,
+    /// Directories that could not be made. Nothing below them is tried.
+    unmade: Mutex<HashSet<String>>,
 }
 
 impl Transfer {
@@ -165,10 +171,22 @@ impl Transfer {
                 .try_for_each(|item| ticket.check(&admit::below(&operation, &item.name)))?;
             ticket.approve().await?;
         }
-        let mut copier =
-            Copier { fs, sessions: vec![sftp.clone()], plan: &plan, verify: self.verify, meter };
-        let mut done =
-            Transferred { files: 0, bytes: 0, duration: 0.0, skipped: plan.skipped.clone() };
+        let mut copier = Copier {
+            fs,
+            sessions: vec![sftp.clone()],
+            plan: &plan,
+            verify: self.verify,
+            meter,
+            unchecked: Mutex::default(),
+            unmade: Mutex::default(),
+        };
+        let mut done = Transferred {
+            files: 0,
+            bytes: 0,
+            duration: 0.0,
+            skipped: plan.skipped.clone(),
+            unchecked: Vec::new(),
+        };
         let copied = meter.watch(fs, &sftp, copier.copy(&mut done)).await;
         if let Err(error) = copied {
             return Err(if done.files > 0 {
@@ -180,6 +198,7 @@ impl Transfer {
                 error
             });
         }
+        done.unchecked.extend(lock(&copier.unchecked).iter());
         done.skipped.sort_by(|a, b| (a.is_unchanged(), &a.path).cmp(&(b.is_unchanged(), &b.path)));
         Ok(Transferred { duration: started.elapsed().as_millis() as f64 / 1000.0, ..done })
     }
@@ -242,6 +261,12 @@ impl Copier<'_> {
         step: Step,
         done: &mut Transferred,
     ) -> Result<()> {
+        let is_reachable = |item: &&Item| {
+            let unmade = lock(&self.unmade);
+            let ends = item.name.match_indices('/').map(|(at, _)| at).chain([item.name.len()]);
+            !ends.into_iter().any(|end| unmade.contains(&item.name[..end]))
+        };
+        let items: Vec<_> = items.iter().copied().filter(is_reachable).collect();
         let mut results = stream::iter(0..items.len())
             .map(|index| self.step(step, items[index], index))
             .buffer_unordered(at_once);
@@ -261,6 +286,8 @@ impl Copier<'_> {
                             ErrorKind::PermissionDenied | ErrorKind::NotFound | ErrorKind::Conflict
                         ) =>
                 {
+                    lock(&self.unmade)
+                        .extend((step == Step::MakeDirectory).then(|| item.name.clone()));
                     done.skipped.push(self.plan.skip(item, &error.to_string()));
                 }
                 Err(error) => return Err(error),

@@ -73,7 +73,7 @@ impl Plan {
         };
         let (mut sources, existing) = match direction {
             Direction::Up => plan.survey_upload(sftp, given, meter).await?,
-            Direction::Down => plan.survey_download(sftp, meter).await?,
+            Direction::Down => plan.survey_download(sftp, given, meter).await?,
         };
         sources.sort();
         // A server may send one name twice, as a link and as a directory.
@@ -149,6 +149,7 @@ impl Plan {
     async fn survey_download(
         &mut self,
         sftp: &Arc<Sftp>,
+        given: &Path,
         meter: &Meter,
     ) -> Result<(Vec<Found>, HashMap<String, Attrs>)> {
         let root = sftp.stat(&self.remote).await?;
@@ -165,6 +166,8 @@ impl Plan {
         } else if self.local.is_dir() {
             self.local = real_local_path(&self.local.join(split(&self.remote).1))
                 .map_err(|error| unusable(&self.local, error))?;
+        } else if given.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            bail!(NotFound, "the local directory {given:?} does not exist. Make it first");
         }
         let (local, _busy) = (self.local.clone(), meter.busy());
         blocking(move || {

@@ -16,7 +16,7 @@ use crate::fs::attributes::Probing;
 use crate::fs::resolve::{self, Target};
 use crate::fs::stage::{self, Fill, Settings, Source, Temporary};
 use crate::sftp::{Change, Handle, OpenMode, Sftp};
-use crate::util::blocking;
+use crate::util::{blocking, lock};
 
 /// From this size on, a file is spread over all sessions.
 const SPREAD: u64 = 4 << 20;
@@ -106,7 +106,9 @@ impl Copier<'_> {
         };
         let probe =
             async { if let Some(probing) = probing { probing.finish().await } else { Ok(None) } };
-        let (staged, _) = stage::stage(self.fs, sftp, &target, source, settings, probe).await?;
+        let (staged, unchecked) =
+            stage::stage(self.fs, sftp, &target, source, settings, probe).await?;
+        lock(&self.unchecked).extend(unchecked);
         if let Err(error) = self.verify_copy(sftp, local.clone(), &staged.path, item).await {
             staged.discard().await;
             return Err(error);

@@ -43,7 +43,8 @@ pub(super) fn stage(builder: &Builder, programs: &Programs, layout: &Layout) -> 
     let mut passwd = format!("{user}:x:{uid}:{gid}::{home}:{shell}\n");
     passwd += &format!("sshd:x:{SSHD}:{SSHD}::/run/sshd:/bin/false\n");
     let mut shadow = format!("{user}:{hash}:20000::::::\n");
-    let mut group = system("group", &[]);
+    // If that group exists, sshd gives each terminal to it, which takes root.
+    let mut group = system("group", if geteuid().is_root() { &[] } else { &["tty"] });
 
     if builder.account {
         // So that `sudo -i` runs none of the real root's rc files either.
