@@ -76,7 +76,9 @@ async fn run(cli: Cli) -> Result<u8> {
     // A check of many hosts must not turn into a row of questions.
     let asks = terminal::can_ask() && !matches!(cli.command, Command::Hosts { .. });
     let builder = cli.options.iter().fold(settings.client(), ClientBuilder::option);
-    let client = if asks { builder.prompter(terminal::Person) } else { builder }.build()?;
+    let builder = if asks { builder.prompter(terminal::Person) } else { builder };
+    let streams = matches!(cli.command, Command::Exec(_));
+    let client = if streams { frontend::for_streaming(builder) } else { builder }.build()?;
     let interrupt = frontend::termination()?.boxed_local().shared();
     let context = Context {
         client,

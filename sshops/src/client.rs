@@ -12,7 +12,7 @@ use crate::error::{Result, err};
 use crate::fs::PathLocks;
 use crate::inventory::ListHosts;
 use crate::policy::{Confirmer, Gate, Observer, Policy};
-use crate::pool::{Pool, Timeouts};
+use crate::pool::{DEFAULT_WINDOW, Pool, Timeouts};
 use crate::{Command, FanOut, Host, Prompter, SecretSource};
 
 /// The settings for a [`Client`]. The defaults behave as `ssh` does with nobody at the terminal.
@@ -22,6 +22,7 @@ pub struct ClientBuilder {
     options: Vec<String>,
     home: Option<PathBuf>,
     timeouts: Timeouts,
+    pub(crate) window: u32,
     source: Option<Source>,
     prompter: Option<Arc<dyn Prompter>>,
     gate: Gate,
@@ -98,7 +99,11 @@ impl ClientBuilder {
             .home
             .or_else(std::env::home_dir)
             .ok_or_else(|| err!(Config, "there is no home directory. Set HOME"))?;
-        let pool = Pool::new(Credentials::new(&home, self.source, self.prompter), self.timeouts);
+        let pool = Pool::new(
+            Credentials::new(&home, self.source, self.prompter),
+            self.timeouts,
+            self.window,
+        );
         let config = ConfigFiles::new(home, self.ssh_config, &self.options)?;
         Ok(Client {
             shared: Arc::new(Shared {
@@ -152,6 +157,7 @@ impl Client {
                 operation: Duration::from_secs(30),
                 idle: Duration::from_secs(120),
             },
+            window: DEFAULT_WINDOW,
             source: None,
             prompter: None,
             gate: Gate::default(),

@@ -1,8 +1,8 @@
 //! What it costs to have the MCP server running.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
-use sshops_testkit::{Mcp, rss_kib};
+use sshops_testkit::{Mcp, peak_rss_kib, rss_kib};
 
 use super::exec::through_mcp;
 use crate::data;
@@ -37,4 +37,19 @@ pub fn memory(rig: &Rig) -> Result<Vec<Line>> {
     let mib = Samples(vec![rss_kib(mcp.pid()) as f64 / 1024.0]);
     let work = format!("MCP memory after {} mixed calls", turns * 4);
     Ok(vec![Line::alone(&work, mib, Unit::Mebibytes, Target::AtMost(16.0))])
+}
+
+pub fn flood(rig: &Rig) -> Result<Vec<Line>> {
+    // The stored password has the output masked, and its first letter makes that the slow way.
+    rig.server.store_secret("snow", "yet another password");
+    let mut peak = || {
+        let mut mcp = Mcp::start(rig.mcp_command());
+        let args = json!({"host": rig.host(0), "command": "yes", "timeout": 5000});
+        let result = mcp.call("ssh_exec", args);
+        ensure!(result.data["stopped"] == true, "yes was not stopped: {:.200}", result.text);
+        Ok(peak_rss_kib(mcp.pid()) as f64 / 1024.0)
+    };
+    let [mib] = in_turn(rig.rounds(5), [&mut peak])?;
+    let work = "MCP peak memory under 5 s of `yes`";
+    Ok(vec![Line::alone(work, mib, Unit::Mebibytes, Target::AtMost(32.0))])
 }

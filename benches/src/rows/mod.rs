@@ -30,6 +30,7 @@ pub const ROWS: &[(&str, Row)] = &[
     ("fan-out", exec::fan_out),
     ("mcp-start", footprint::start),
     ("mcp-memory", footprint::memory),
+    ("mcp-flood", footprint::flood),
     ("growth-config", growth::config),
     ("growth-fan-out", growth::fan_out),
     ("growth-directory", growth::directory),

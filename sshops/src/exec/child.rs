@@ -120,8 +120,7 @@ pub(crate) async fn spawn(
         || Arc::new(Mutex::new(process.password.clone())),
         |askpass| askpass.supplied.clone(),
     );
-    // russh joins what has piled up, so one chunk can be as large as the window.
-    let (sender, chunks) = mpsc::channel(1);
+    let (sender, chunks) = mpsc::channel(4);
     let (writer, cancel) = (process.writer().clone(), peer.pool.closing.child_token());
     let (on_end, watch) = (on_start(), watch(process, askpass, spec, sender, cancel.clone()));
     let label = peer.route.label.clone();

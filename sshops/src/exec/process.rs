@@ -17,6 +17,8 @@ use crate::util::{deadline, random_hex};
 /// After the end markers, a child such as `tee` may still be passing output on. It is waited for
 /// until it has been quiet for the first time, but no longer than the second.
 const LINGER: (Duration, Duration) = (Duration::from_millis(150), Duration::from_secs(2));
+/// russh joins all that has piled up. In parts, a slow reader holds one such pile and not several.
+const MAX_CHUNK: usize = 256 << 10;
 const MAX_NOISE: usize = 4096;
 const MAX_LINE: usize = 16 << 10;
 
@@ -215,13 +217,11 @@ impl Process {
     fn deliver(&mut self, stream: usize, data: bytes::Bytes) {
         if !self.started[stream] {
             self.keep_noise(&data);
-        } else if !data.is_empty() {
-            self.queue.push_back(Item::Output(if stream == 0 {
-                Chunk::Stdout(data)
-            } else {
-                Chunk::Stderr(data)
-            }));
+            return;
         }
+        let chunk = if stream == 0 { Chunk::Stdout } else { Chunk::Stderr };
+        let parts = data.chunks(MAX_CHUNK).map(|part| Item::Output(chunk(data.slice_ref(part))));
+        self.queue.extend(parts);
     }
 
     pub(super) fn keep_noise(&mut self, data: &[u8]) {

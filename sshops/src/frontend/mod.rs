@@ -33,7 +33,7 @@ use crate::inventory::HostInfo;
 use crate::policy::{Action, Operation, Outcome};
 pub use crate::text::{duration, printable, printable_lines, timestamp};
 use crate::tunnel::{TunnelInfo, TunnelKind};
-use crate::{Client, Error, ErrorKind, Host, Result};
+use crate::{Client, ClientBuilder, Error, ErrorKind, Host, Result};
 
 /// An error as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
@@ -199,6 +199,13 @@ pub trait Optional: Sized {
 }
 
 impl<T> Optional for T {}
+
+/// For a client that streams a command into a pipe. A slow reader fills the window, and with it
+/// memory, so it is smaller, though still twice that of `ssh`.
+pub fn for_streaming(mut builder: ClientBuilder) -> ClientBuilder {
+    builder.window = 4 << 20;
+    builder
+}
 
 pub fn files(host: &Host, sudo: bool) -> Fs {
     host.fs().when(sudo, Fs::sudo)

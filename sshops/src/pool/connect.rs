@@ -11,9 +11,7 @@ use crate::transport::{self, Attempt, Connection, Endpoint, Greeted, Link, Strea
 const DEFAULT_LIMIT: Duration = Duration::from_secs(10);
 /// How often a server that turns us away before the handshake is tried.
 const KNOCKS: u32 = 10;
-/// What a channel may hold unread. It lets one channel carry 300 MiB/s at a 50 ms round trip.
-const WINDOW: u32 = 16 << 20;
-/// Less, because a tunnel has many channels and does not control how fast they are read.
+/// Less than the default, because a tunnel has many channels and does not control how fast they are read.
 const TUNNEL_WINDOW: u32 = 8 << 20;
 
 impl Peer {
@@ -47,7 +45,7 @@ impl Peer {
 
     async fn greet(&self, known: &KnownHosts, attempt: &Attempt) -> Result<Greeted> {
         let mut knocks = 1;
-        let window = if self.is_private() { TUNNEL_WINDOW } else { WINDOW };
+        let window = if self.is_private() { TUNNEL_WINDOW } else { self.pool.window };
         loop {
             match transport::greet(
                 self.link(attempt).await?,

@@ -25,6 +25,9 @@ use crate::util::lock;
 /// How long `close` waits for commands to be stopped and temporary files to be removed.
 const CLEAN_UP_LIMIT: Duration = Duration::from_millis(2300);
 
+/// Large, so that one channel can fill a long link.
+pub(crate) const DEFAULT_WINDOW: u32 = 16 << 20;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Timeouts {
     /// `None` leaves it to the host's `ConnectTimeout`.
@@ -39,6 +42,8 @@ type Lane = u64;
 pub(crate) struct Pool {
     pub credentials: Credentials,
     pub timeouts: Timeouts,
+    /// What a channel may hold unread.
+    window: u32,
     /// Work that must end before the connections close, such as stopping a command.
     pub clean_up: TaskTracker,
     /// Tells commands and tunnels to wind up.
@@ -56,10 +61,11 @@ pub(crate) struct Pool {
 type PeerKey = (Arc<Route>, Lane);
 
 impl Pool {
-    pub fn new(credentials: Credentials, timeouts: Timeouts) -> Arc<Self> {
+    pub fn new(credentials: Credentials, timeouts: Timeouts, window: u32) -> Arc<Self> {
         Arc::new(Self {
             credentials,
             timeouts,
+            window,
             clean_up: TaskTracker::new(),
             closing: CancellationToken::new(),
             abandoned: AtomicBool::new(false),
