@@ -173,8 +173,9 @@ impl Launch<'_> {
                     return Err(match ready {
                         0 => err!(
                             Unsupported,
-                            "no POSIX shell started, so the command did not run. For a forced \
-                             command or another kind of shell, use raw. The host said: {said}"
+                            "no POSIX shell started, so the command did not run. An account for \
+                             SFTP alone runs none; a forced command or another kind of shell \
+                             needs an exec with raw. The host said: {said}"
                         ),
                         1 if as_root => sudo::refusal(&said, &self.process.peer.route.host.user)
                             .unwrap_or_else(|| err!(Sudo, "sudo failed: {said}")),

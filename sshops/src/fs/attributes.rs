@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
-use super::Fs;
+use super::{Fs, IN_PLACE};
 use crate::error::{ErrorKind, Result, bail};
 use crate::exec::{self, Input, Process, Spec};
 use crate::quote;
@@ -85,10 +85,9 @@ impl Probe {
         writer.data(format!("{mode:o} {}\n{staged}", if same_mode { "yes" } else { "no" })).await;
         writer.eof().await;
         match self.shell.line(self.limit).await {
-            Ok(line) if line == "emptied" => bail!(
-                Unsupported,
-                "the host's cp is too old to copy attributes. Write with in_place"
-            ),
+            Ok(line) if line == "emptied" => {
+                bail!(Unsupported, "the host's cp is too old to copy attributes. Use {IN_PLACE}")
+            }
             Ok(line) => Ok(Some(line == "copied")),
             Err(error) if error.kind() == ErrorKind::Io => Ok(None),
             Err(error) => Err(error),

@@ -46,6 +46,9 @@ use crate::{Host, remote_path, text};
 /// [`Fs::upload`] and [`Fs::download`].
 pub const MAX_IN_MEMORY: u64 = 256 << 20;
 
+/// A hint that names its operations, since an upload meets the same errors and lacks the option.
+const IN_PLACE: &str = "a write or an edit with in_place";
+
 /// The files of one host.
 ///
 /// ```no_run

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 
 use super::attributes::{ATTRIBUTES, HARD_LINKS, Probe};
 use super::resolve::Target;
-use super::{Fs, if_found};
+use super::{Fs, IN_PLACE, if_found};
 use crate::error::{Error, ErrorKind, Result, err};
 use crate::remote_path;
 use crate::sftp::{Change, Handle, OpenMode, Sftp};
@@ -64,8 +64,8 @@ impl Temporary {
                         kind,
                         format!(
                             "cannot write {target:?}: no file can be made in {directory:?}, which \
-                             is read-only for this user or full. Use sudo, or in_place for a file \
-                             that exists"
+                             is read-only for this user or full. Use sudo or, for a file that \
+                             exists, {IN_PLACE}"
                         ),
                     ),
                     _ => error,
@@ -99,7 +99,7 @@ impl Temporary {
             ErrorKind::Io => err!(
                 Io,
                 "{error}. The old file is untouched. If it is a mount point, as in a container, \
-                 write it with in_place"
+                 use {IN_PLACE}"
             ),
             _ => error,
         })
@@ -245,16 +245,16 @@ pub(super) fn read_only(path: &str) -> Error {
 pub(super) fn hard_linked(path: &str, links: u64) -> Error {
     err!(
         Conflict,
-        "{path:?} has {links} hard links, and replacing it would change only this name. Write it \
-         with in_place"
+        "{path:?} has {links} hard links, and replacing it would change only this name. Use \
+         {IN_PLACE}"
     )
 }
 
 pub(super) fn owner_lost(path: &str) -> Error {
     err!(
         PermissionDenied,
-        "this user cannot give the new {path:?} its owner and group, so nothing was changed. Use \
-         sudo, or in_place to keep them"
+        "this user cannot give the new {path:?} its owner and group, so nothing was changed. To \
+         keep them, use sudo or {IN_PLACE}"
     )
 }
 

@@ -127,7 +127,8 @@ async fn what_a_rename_cannot_serve_points_to_in_place() {
 ln linked twin; mount --bind source mounted; chmod 444 read-only; chown root foreign; chmod 666 \
                  foreign";
     let server = start!(Server::builder().account().setup(setup));
-    let fs = snow(&server).await.fs();
+    let (fs, local) = (snow(&server).await.fs(), server.dir().join("local"));
+    std::fs::write(&local, "new").unwrap();
     for (path, kind, on_disk) in [
         ("linked", ErrorKind::Conflict, "twin"),
         ("mounted", ErrorKind::Io, "source"),
@@ -137,6 +138,7 @@ ln linked twin; mount --bind source mounted; chmod 444 read-only; chown root for
         let on_disk = server.home().join(on_disk);
         let inode = on_disk.metadata().unwrap().ino();
         fails(fs.write(path, "new").await, kind, &["in_place"]);
+        fails(fs.upload(&local, path).await, kind, &["a write or an edit with in_place"]);
         assert_eq!(read(&on_disk), "old-content\n");
         fs.write(path, "new").in_place().validate("grep new %s").await.unwrap();
         assert_eq!((read(&on_disk), on_disk.metadata().unwrap().ino()), ("new".into(), inode));
