@@ -169,8 +169,8 @@ impl Command {
 
     /// A ticket that the policy has not denied. It may still need approval.
     pub(crate) fn checked(&self) -> Result<Ticket> {
-        self.spec.validate().map_err(|error| error.context(self.host.name()))?;
-        let mut ticket = self.host.begin(self.operation(Action::Exec))?;
+        self.spec.validate().map_err(|error| error.on_host(self.host.name()))?;
+        let ticket = self.host.begin(self.operation(Action::Exec))?;
         match ticket.check(&ticket.operation.clone()) {
             Ok(()) => Ok(ticket),
             Err(denial) => ticket.end(Err(denial)),

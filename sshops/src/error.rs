@@ -1,14 +1,21 @@
 //! The one error type.
 
+use std::hash::{Hash, Hasher};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 use std::{fmt, io};
 
-use crate::text::printable_lines;
+use serde::{Deserialize, Serialize};
+
+use crate::output::{Output, Status};
+use crate::text::{excerpt, printable_lines};
 
 /// The result of an sshops operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What kind of failure an [`Error`] is. The CLI and the MCP server use the same kinds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// An argument is malformed or past a limit.
@@ -29,7 +36,7 @@ pub enum ErrorKind {
     Sudo,
     /// A deadline passed.
     Timeout,
-    /// The connection was lost.
+    /// The connection was lost. [`Error::effect`] says whether anything may have run.
     Disconnected,
     /// A command did not exit with 0.
     CommandFailed,
@@ -81,31 +88,199 @@ impl fmt::Display for ErrorKind {
     }
 }
 
+/// What an operation that failed has done to the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Effect {
+    /// Nothing ran and nothing changed, so it is safe to try again.
+    Nothing,
+    /// It ran, in whole or in part, and is over.
+    Happened,
+    /// It may have happened, and may still be running. Look before you repeat it.
+    Unknown,
+}
+
+impl Effect {
+    /// The stable name, such as `unknown`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Nothing => "nothing",
+            Self::Happened => "happened",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
 /// A failure, with a message that names the host, the cause and the next step.
 ///
-/// The message is safe to print: control characters from a host are escaped.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
+/// The message is safe to print: control characters from a host are escaped. Two errors are equal
+/// if their kinds and messages are.
+///
+/// ```no_run
+/// # async fn run(host: sshops::Host) -> sshops::Result<()> {
+/// use sshops::{Effect, ErrorKind};
+///
+/// match host.shell("./migrate").await.and_then(|out| out.check().cloned()) {
+///     Ok(_) => println!("done"),
+///     Err(error) if error.effect() == Effect::Nothing => println!("safe to try again"),
+///     Err(error) if error.kind() == ErrorKind::CommandFailed => println!("{:?}", error.output()),
+///     Err(error) => return Err(error),
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Details {
     kind: ErrorKind,
     message: String,
+    host: Option<String>,
+    effect: Effect,
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "shared_output")]
+    output: Option<Arc<Output>>,
+    #[serde(skip)]
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+mod shared_output {
+    use super::{Arc, Deserialize, Output, Serialize};
+
+    pub fn serialize<S: serde::Serializer>(
+        output: &Option<Arc<Output>>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        output.as_deref().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Arc<Output>>, D::Error> {
+        Ok(Option::deserialize(deserializer)?.map(Arc::new))
+    }
+}
+
+// The source is only ever read.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        (self.0.kind, &self.0.message) == (other.0.kind, &other.0.message)
+    }
+}
+
+impl Eq for Error {}
+
+impl Hash for Error {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.0.kind, &self.0.message).hash(state);
+    }
+}
+
+/// Without the output, which can be megabytes.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.0.kind)
+            .field("message", &self.0.message)
+            .field("effect", &self.0.effect)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
 }
 
 impl Error {
     /// Makes an error, for example in a [`SecretSource`](crate::SecretSource).
     pub fn new(kind: ErrorKind, message: impl AsRef<str>) -> Self {
+        // These kinds can strike at any point of the work. The others are refusals to begin it.
+        let effect = match kind {
+            ErrorKind::Timeout | ErrorKind::Disconnected | ErrorKind::Io => Effect::Unknown,
+            ErrorKind::CommandFailed => Effect::Happened,
+            _ => Effect::Nothing,
+        };
         let message = printable_lines(message.as_ref());
-        Self { kind, message }
+        Self(Box::new(Details { kind, message, host: None, effect, output: None, source: None }))
     }
 
     /// What kind of failure this is.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
-    /// Puts the host or the step in front of the message.
-    pub(crate) fn context(self, context: impl fmt::Display) -> Self {
-        Self::new(self.kind, format!("{context}: {}", self.message))
+    /// What the failed operation has done, and so whether it is safe to repeat.
+    pub fn effect(&self) -> Effect {
+        self.0.effect
+    }
+
+    /// The host that it concerns, as the caller named it.
+    pub fn host(&self) -> Option<&str> {
+        self.0.host.as_deref()
+    }
+
+    /// The command's result, if this error comes from [`Output::check`] or the command had started.
+    pub fn output(&self) -> Option<&Output> {
+        self.0.output.as_deref()
+    }
+
+    /// The same error with `text` after its message.
+    #[must_use]
+    pub fn append(mut self, text: impl fmt::Display) -> Self {
+        self.0.message += &printable_lines(&text.to_string());
+        self
+    }
+
+    /// The same error, with what the operation has done.
+    #[must_use]
+    pub fn with_effect(mut self, effect: Effect) -> Self {
+        self.0.effect = effect;
+        self
+    }
+
+    /// The same error, with the failure that caused it.
+    #[must_use]
+    pub fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.source = Some(Arc::new(source));
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    pub(crate) fn with_output(mut self, output: Output) -> Self {
+        self.0.output = Some(Arc::new(output));
+        self
+    }
+
+    /// Names the host, unless the error does so already.
+    pub(crate) fn on_host(mut self, host: &str) -> Self {
+        if self.0.host.as_deref() == Some(host) {
+            return self;
+        }
+        self.0.host = Some(host.to_owned());
+        self.context(host)
+    }
+
+    /// Puts a step or a place in front of the message.
+    pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
+        self.0.message = printable_lines(&format!("{context}: {}", self.0.message));
+        self
     }
 
     /// A failure on this machine.
@@ -116,7 +291,7 @@ impl Error {
             io::ErrorKind::AddrInUse => ErrorKind::Conflict,
             _ => ErrorKind::Io,
         };
-        Self::new(kind, format!("{what}: {error}"))
+        Self::new(kind, format!("{what}: {error}")).with_source(error)
     }
 }
 
@@ -135,3 +310,27 @@ macro_rules! bail {
 }
 
 pub(crate) use {bail, err};
+
+impl Output {
+    /// Turns anything but exit code 0 into an error that quotes the end of stderr, and carries
+    /// this result: see [`Error::output`].
+    pub fn check(&self) -> Result<&Self> {
+        let failure = self.failure("the command");
+        failure.map_or(Ok(self), |error| Err(error.with_output(self.clone()).on_host(&self.host)))
+    }
+
+    pub(crate) fn failure(&self, subject: &str) -> Option<Error> {
+        let kind = match self.status {
+            Status::Exited(0) => return None,
+            Status::TimedOut => ErrorKind::Timeout,
+            Status::Lost => ErrorKind::Disconnected,
+            _ => ErrorKind::CommandFailed,
+        };
+        let is_over =
+            self.stopped || matches!(self.status, Status::Exited(_) | Status::Signalled(_));
+        let said = excerpt(self.stderr());
+        let colon = if said.is_empty() { "" } else { ": " };
+        let error = Error::new(kind, format!("{subject} {}{colon}{said}", self.status));
+        Some(error.with_effect(if is_over { Effect::Happened } else { Effect::Unknown }))
+    }
+}

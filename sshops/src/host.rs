@@ -93,12 +93,21 @@ impl Host {
         operation: Operation,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let mut ticket = self.begin(operation)?;
-        let result = match ticket.admit().await {
-            Ok(()) => work.await,
-            Err(refusal) => Err(refusal),
-        };
-        ticket.end(result)
+        self.gated(operation, async |ticket| {
+            ticket.admit().await?;
+            work.await
+        })
+        .await
+    }
+
+    /// The way through the gate. `work` puts each thing that it will touch to [`Ticket::check`],
+    /// and calls [`Ticket::approve`] before it has any effect.
+    pub(crate) async fn gated<T>(
+        &self,
+        operation: Operation,
+        work: impl AsyncFnOnce(Ticket) -> Result<T>,
+    ) -> Result<T> {
+        self.begin(operation)?.run(work).await
     }
 }
 

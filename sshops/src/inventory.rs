@@ -13,7 +13,7 @@ use crate::known_hosts::{self, KnownHosts, ServerKey};
 use crate::policy::{Action, Decision, Operation};
 use crate::pool::Purpose;
 pub use crate::transport::Step;
-use crate::util::{awaitable, lock};
+use crate::util::awaitable;
 use crate::{Client, Host, pattern, transport};
 
 const PING_LIMIT: Duration = Duration::from_secs(5);
@@ -200,12 +200,10 @@ impl Host {
                 ms: milliseconds(started),
             })
         };
-        // Held from now on, so that a jump host's steps outlast its failure.
-        let routes = std::iter::successors(Some(&self.peer.route), |route| route.via.as_ref());
-        let chain: Vec<_> = routes.map(|route| self.peer.pool.peer(route)).collect();
-        let result = self.guarded(self.operation(Action::Check), session).await;
-        let steps = chain.iter().rev().flat_map(|peer| lock(&peer.last_steps).clone());
-        Check { steps: steps.chain(result.clone()).collect(), error: result.err() }
+        let checked = self.guarded(self.operation(Action::Check), session);
+        let (result, mut steps) = self.peer.with_steps(checked).await;
+        steps.extend(result.clone());
+        Check { steps, error: result.err() }
     }
 
     /// Fetches the host's key without logging in. A changed or revoked key is an error.

@@ -53,6 +53,7 @@ mod host;
 pub mod inventory;
 pub mod jobs;
 mod known_hosts;
+mod output;
 mod pattern;
 pub mod policy;
 mod pool;
@@ -68,10 +69,11 @@ mod util;
 
 pub use client::{Client, ClientBuilder};
 pub use command::Command;
-pub use error::{Error, ErrorKind, Result};
-pub use exec::{Child, Chunk, Cut, Output, Pty, Status, Sudo};
+pub use error::{Effect, Error, ErrorKind, Result};
+pub use exec::{Child, Chunk, Pty, Sudo};
 pub use fan_out::FanOut;
 pub use host::Host;
+pub use output::{Cut, Output, Status};
 pub use secret::{Prompter, Secret, SecretSource};
 
 #[cfg(doctest)]

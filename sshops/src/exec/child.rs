@@ -66,7 +66,8 @@ impl Child {
         }
         let output =
             self.task.await.map_err(|error| err!(Io, "the command's task failed: {error}"))??;
-        Ok(Output { stdout: stdout.finish(), stderr: stderr.finish(), ..output })
+        let ((stdout, stdout_cut), (stderr, stderr_cut)) = (stdout.finish(), stderr.finish());
+        Ok(Output { stdout, stdout_cut, stderr, stderr_cut, ..output })
     }
 
     /// Ends the command's processes: TERM, then KILL, then a check. See [`Output::stopped`].
@@ -125,7 +126,7 @@ pub(crate) async fn spawn(
     let (on_end, watch) = (on_start(), watch(process, askpass, spec, sender, cancel.clone()));
     let label = peer.route.label.clone();
     let task = peer.pool.clean_up.spawn(async move {
-        let result = watch.await.map_err(|error| error.context(label));
+        let result = watch.await.map_err(|error| error.on_host(&label));
         on_end.into_iter().for_each(|on_end| on_end(&result));
         result
     });
@@ -214,6 +215,9 @@ async fn watch(
         left_writing: process.left_writing,
         duration,
         sudo_used,
+        left_open: process.left_writing,
+        stdout_cut: None,
+        stderr_cut: None,
         stdout: Default::default(),
         stderr: Default::default(),
     })

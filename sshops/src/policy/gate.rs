@@ -1,10 +1,13 @@
 //! The one place where operations meet the policy, the person and the observer.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use super::{Confirmer, Decision, Observer, Operation, Outcome, Policy};
-use crate::error::{Result, bail};
+use tracing::Instrument;
+
+use super::{Access, Confirmer, Decision, Observer, Operation, Outcome, Policy};
+use crate::error::{Effect, Result, bail};
+use crate::util::lock;
 
 /// A tree can need approval for thousands of paths. The person sees this many, and a count.
 const MAX_SHOWN: usize = 20;
@@ -21,36 +24,43 @@ impl Gate {
         self.policy.as_ref().map_or(Decision::Allow, |policy| policy.decide(operation))
     }
 
+    /// Tells the observer of `operation`. [`Ticket::run`] does the work.
     pub fn begin(&self, operation: Operation) -> Result<Ticket> {
         if let Some(observer) = &self.observer {
-            observer.before(&operation).map_err(|error| error.context(&operation.host))?;
+            let refused = |error: crate::Error| error.with_effect(Effect::Nothing);
+            observer.before(&operation).map_err(|error| refused(error).on_host(&operation.host))?;
         }
-        Ok(Ticket {
-            gate: self.clone(),
-            operation,
-            questions: Vec::new(),
-            unshown: 0,
-            outcome: Outcome::Cancelled,
-        })
+        // Commands and details are left out: people type secrets into them.
+        let span = tracing::info_span!(
+            "operation",
+            id = operation.id,
+            host = operation.host,
+            action = ?operation.action,
+            sudo = operation.sudo,
+            path = operation.path,
+        );
+        Ok(Ticket(Arc::new(Call { gate: self.clone(), operation, span, state: Mutex::default() })))
     }
 
     /// Puts one question for all `tickets`, so that a call on many hosts is approved once.
     pub async fn approve(&self, tickets: &[&Ticket]) -> Result<()> {
-        let mut hosts_by_deed = BTreeMap::<_, Vec<_>>::new();
+        let (mut hosts_by_question, mut unshown) = (BTreeMap::<_, Vec<_>>::new(), 0);
         for ticket in tickets {
-            for question in &ticket.questions {
-                hosts_by_deed.entry(question).or_default().push(&*ticket.operation.host);
+            let state = lock(&ticket.state);
+            unshown += state.unshown;
+            for question in state.questions.iter().cloned() {
+                hosts_by_question.entry(question).or_default().push(&*ticket.operation.host);
             }
         }
-        let Some((_, reason)) = hosts_by_deed.keys().next() else { return Ok(()) };
+        let Some((_, reason)) = hosts_by_question.keys().next() else { return Ok(()) };
         let Some(confirmer) = &self.confirmer else {
             bail!(Policy, "this needs a person's approval ({reason}), and nobody can be asked");
         };
         let mut question = "Allow this?".to_owned();
-        for ((deed, reason), hosts) in &hosts_by_deed {
-            question += &format!("\n\nOn {}: {deed}\nAsked because of {reason}", hosts.join(", "));
+        for ((what, reason), hosts) in &hosts_by_question {
+            question += &format!("\n\nOn {}: {what}\nAsked because of {reason}", hosts.join(", "));
         }
-        if let unshown @ 1.. = tickets.iter().map(|ticket| ticket.unshown).sum::<usize>() {
+        if unshown > 0 {
             question += &format!("\n\nAnd {unshown} more below these paths.");
         }
         if !confirmer.confirm(&question).await? {
@@ -63,14 +73,33 @@ impl Gate {
     }
 }
 
-/// One call on one host. The observer hears of its end when this is dropped.
-pub(crate) struct Ticket {
+/// One call on one host. The observer hears of its end when the last clone is dropped, so work
+/// that outlives the call, such as a spawned command, keeps a clone.
+#[derive(Clone)]
+pub(crate) struct Ticket(Arc<Call>);
+
+pub(crate) struct Call {
     gate: Gate,
     pub operation: Operation,
+    pub span: tracing::Span,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
     /// What needs approval, and why.
     questions: Vec<(String, String)>,
+    /// How many more there are.
     unshown: usize,
-    outcome: Outcome,
+    outcome: Option<Outcome>,
+}
+
+impl std::ops::Deref for Ticket {
+    type Target = Call;
+
+    fn deref(&self) -> &Call {
+        &self.0
+    }
 }
 
 impl Ticket {
@@ -83,7 +112,7 @@ impl Ticket {
     }
 
     /// Fails on a denial, and notes what [`Ticket::approve`] must ask.
-    pub fn check(&mut self, operation: &Operation) -> Result<()> {
+    pub fn check(&self, operation: &Operation) -> Result<()> {
         match self.gate.decide(operation) {
             Decision::Allow => {}
             Decision::Deny(reason) => {
@@ -92,16 +121,13 @@ impl Ticket {
                     operation.path.as_deref().or(local.as_deref()).map(|path| format!("{path:?} "));
                 bail!(Policy, "{}refused: {reason}", subject.unwrap_or_default())
             }
-            // A command is always shown.
-            Decision::Confirm(_)
-                if self.questions.len() >= MAX_SHOWN && operation.command.is_none() =>
-            {
-                self.unshown += 1
-            }
             Decision::Confirm(reason) => {
-                let question = (operation.deed(), reason);
-                if !self.questions.contains(&question) {
-                    self.questions.push(question);
+                let (mut state, question) = (lock(&self.state), (operation.deed(), reason));
+                // A command is always shown.
+                if state.questions.len() >= MAX_SHOWN && operation.command.is_none() {
+                    state.unshown += 1;
+                } else if !state.questions.contains(&question) {
+                    state.questions.push(question);
                 }
             }
         }
@@ -113,29 +139,42 @@ impl Ticket {
     }
 
     /// Checks and approves a call that consists of just its own operation.
-    pub async fn admit(&mut self) -> Result<()> {
-        self.check(&self.operation.clone())?;
+    pub async fn admit(&self) -> Result<()> {
+        self.check(&self.operation)?;
         self.approve().await
     }
 
-    /// Records the result, and puts the host in front of an error.
-    pub fn end<T>(self, result: Result<T>) -> Result<T> {
-        let result = result.map_err(|error| error.context(&self.operation.host));
-        self.end_with(
-            result.as_ref().map_or_else(|error| Outcome::Failed(error.kind()), |_| Outcome::Done),
-        );
-        result
+    /// Does the call's work inside its span, and records the result.
+    pub async fn run<T>(self, work: impl AsyncFnOnce(Ticket) -> Result<T>) -> Result<T> {
+        let result = work(self.clone()).instrument(self.span.clone()).await;
+        self.end(result)
     }
 
-    pub fn end_with(mut self, outcome: Outcome) {
-        self.outcome = outcome;
+    /// Records the result, unless the work has recorded one, and names the host in an error.
+    pub fn end<T>(self, result: Result<T>) -> Result<T> {
+        let operation = &self.operation;
+        let outcome =
+            result.as_ref().map_or_else(|error| Outcome::Failed(error.kind()), |_| Outcome::Done);
+        lock(&self.state).outcome.get_or_insert(outcome);
+        result.map_err(|error| {
+            let only_looks = operation.access == Access::Read && operation.local_path.is_none();
+            let effect = if only_looks { Effect::Nothing } else { error.effect() };
+            error.with_effect(effect).on_host(&operation.host)
+        })
+    }
+
+    /// Records how work ended that went on after the call.
+    pub fn end_with(self, outcome: Outcome) {
+        lock(&self.state).outcome = Some(outcome);
     }
 }
 
-impl Drop for Ticket {
+impl Drop for Call {
     fn drop(&mut self) {
+        let outcome = lock(&self.state).outcome.take().unwrap_or(Outcome::Cancelled);
+        tracing::debug!(parent: &self.span, ?outcome, "ended");
         if let Some(observer) = &self.gate.observer {
-            observer.after(&self.operation, &self.outcome);
+            observer.after(&self.operation, &outcome);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Peer;
-use crate::error::{Error, Result, err};
+use crate::error::{Effect, Error, Result};
 use crate::known_hosts::{KnownHosts, ServerKey};
 use crate::transport::{self, Attempt, Connection, Endpoint, Greeted, Link, Stream};
 
@@ -32,8 +32,10 @@ impl Peer {
         };
         let connection = connect.await;
         *crate::util::lock(&self.last_steps) = attempt.steps();
-        connection.map_err(|error| match &host.near_alias {
-            Some(alias) => Error::new(error.kind(), format!("{error}. Did you mean {alias}?")),
+        connection.map_err(|error| error.with_effect(Effect::Nothing)).map_err(|error| match &host
+            .near_alias
+        {
+            Some(alias) => error.append(format!(". Did you mean {alias}?")),
             None => error,
         })
     }
@@ -76,7 +78,8 @@ impl Peer {
         let _lease = attempt.pause(jump.connection()).await.map_err(at_jump)?;
         let endpoint = Endpoint::Tcp(host.hostname.clone(), host.port);
         let channel = jump.open_to(&endpoint, self.limit()).await;
-        let channel = channel.map_err(|error| at_jump(err!(Connect, "{error}")))?;
+        let channel =
+            channel.map_err(|error| at_jump(error.with_kind(crate::ErrorKind::Connect)))?;
         attempt.done("connect", &format!("{endpoint} through {}", via.label));
         Ok(Link::new(Stream::new(channel)))
     }

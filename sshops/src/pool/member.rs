@@ -10,7 +10,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::Peer;
-use super::sessions::Slots;
+use super::sessions::Sessions;
+use super::state::{Kept, StateMap};
 use crate::known_hosts::{self, KnownHosts, Verdict};
 use crate::transport::Connection;
 use crate::util::lock;
@@ -34,7 +35,8 @@ pub(crate) enum LoginShell {
 pub(crate) struct Member {
     pub connection: Arc<Connection>,
     pub(super) peer: Arc<Peer>,
-    pub(super) slots: Mutex<Slots>,
+    pub(super) sessions: Mutex<Sessions>,
+    state: StateMap,
     usage: Mutex<Usage>,
     known_hosts_stamp: Mutex<Vec<[i64; 4]>>,
     retired: AtomicBool,
@@ -52,9 +54,10 @@ struct Usage {
 }
 
 impl Member {
-    pub(super) fn start(peer: Arc<Peer>, connection: Connection) -> Arc<Self> {
-        let member = Arc::new(Self {
-            slots: Mutex::new(Slots::new(&connection)),
+    fn new(peer: Arc<Peer>, connection: Connection) -> Arc<Self> {
+        Arc::new(Self {
+            sessions: Mutex::new(Sessions::new(&connection)),
+            state: StateMap::default(),
             connection: Arc::new(connection),
             usage: Mutex::new(Usage { leases: 0, residents: HashMap::new(), last: Instant::now() }),
             known_hosts_stamp: Mutex::new(known_hosts::stamp(&peer.route.host)),
@@ -63,9 +66,26 @@ impl Member {
             login_shell: OnceLock::new(),
             outlives_sessions: AtomicBool::new(false),
             peer,
-        });
+        })
+    }
+
+    pub(super) fn start(peer: Arc<Peer>, connection: Connection) -> Arc<Self> {
+        let member = Self::new(peer, connection);
         member.peer.pool.connections.spawn(member.clone().watch());
         member
+    }
+
+    /// A connection that closes with its lease, unless it is admitted first.
+    pub(super) fn start_apart(peer: Arc<Peer>, connection: Connection) -> Lease {
+        let member = Self::new(peer, connection);
+        member.retired.store(true, Relaxed);
+        let lease = member.lease();
+        member.peer.pool.connections.spawn(member.clone().watch());
+        lease
+    }
+
+    pub(super) fn admit(&self) {
+        self.retired.store(false, Relaxed);
     }
 
     pub fn lease(self: &Arc<Self>) -> Lease {
@@ -99,8 +119,23 @@ impl Member {
         connection.silence() < STALE || connection.prove_alive(PROOF_LIMIT).await
     }
 
-    /// Finds out, without making anyone wait, whether a link that timed out is dead.
     pub fn doubt(&self) {
+        self.mark_suspect();
+    }
+
+    /// What the pool's users keep for as long as this connection lasts. Asking counts as a use.
+    pub fn state<T: Kept + Default>(&self) -> Arc<T> {
+        lock(&self.usage).last = Instant::now();
+        self.state.get()
+    }
+
+    /// Whether the connection has outlived a session, which on some servers it never does.
+    pub fn outlives_sessions(&self) -> bool {
+        self.outlives_sessions.load(Relaxed)
+    }
+
+    /// After a time-out: gives the connection no new work, and ends it if its link proves dead.
+    pub fn mark_suspect(&self) {
         self.retire();
         let mut chain = vec![self.connection.clone()];
         for via in std::iter::successors(self.peer.route.via.as_ref(), |route| route.via.as_ref()) {
@@ -123,12 +158,12 @@ impl Member {
     }
 
     /// Gives up one idle resident, and with it its session.
-    pub(super) fn evict(&self) -> bool {
+    pub(super) fn release_idle_session(&self) -> bool {
         let evicted = lock(&self.usage)
             .residents
             .extract_if(|_, resident| Arc::strong_count(resident) == 1)
             .next();
-        evicted.is_some()
+        evicted.is_some() || self.state.any(|kept| kept.release_session())
     }
 
     async fn watch(self: Arc<Self>) {
@@ -142,7 +177,8 @@ impl Member {
         self.connection.close().await;
         // These hold the member, and the member holds the peer.
         let held =
-            (std::mem::take(&mut lock(&self.usage).residents), lock(&self.slots).spare.take());
+            (std::mem::take(&mut lock(&self.usage).residents), lock(&self.sessions).spare.take());
+        self.state.clear();
         drop(held);
         self.peer.members();
         self.peer.changed.notify_waiters();
@@ -153,8 +189,10 @@ impl Member {
         loop {
             let tick = (limit / 4).clamp(Duration::from_millis(10), Duration::from_secs(1));
             let _ = tokio::time::timeout(tick, self.on_retire.notified()).await;
+            let is_busy = self.state.any(|kept| kept.is_busy());
             let mut usage = lock(&self.usage);
             if usage.leases > 0
+                || is_busy
                 || usage.residents.values().any(|resident| Arc::strong_count(resident) > 1)
             {
                 usage.last = Instant::now();

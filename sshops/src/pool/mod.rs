@@ -3,7 +3,9 @@
 mod connect;
 mod member;
 mod peer;
+mod schedule;
 mod sessions;
+mod state;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -15,7 +17,10 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use member::{Lease, LoginShell, Member};
 pub(crate) use peer::Peer;
-pub(crate) use sessions::{Purpose, Session};
+pub(crate) use schedule::Purpose;
+pub(crate) use sessions::Session;
+#[allow(unused_imports)]
+pub(crate) use state::Kept;
 
 use crate::config::Route;
 use crate::credentials::Credentials;
@@ -46,6 +51,8 @@ pub(crate) struct Pool {
     window: u32,
     /// Work that must end before the connections close, such as stopping a command.
     pub clean_up: TaskTracker,
+    /// How much longer than usual that work takes on the slowest host.
+    clean_up_extra: Mutex<Duration>,
     /// Tells commands and tunnels to wind up.
     pub closing: CancellationToken,
     /// No handle is left that could start new work, so no connection is kept for it.
@@ -67,6 +74,7 @@ impl Pool {
             timeouts,
             window,
             clean_up: TaskTracker::new(),
+            clean_up_extra: Mutex::default(),
             closing: CancellationToken::new(),
             abandoned: AtomicBool::new(false),
             closed: CancellationToken::new(),
@@ -102,7 +110,8 @@ impl Pool {
     pub async fn close(&self) {
         self.closing.cancel();
         self.clean_up.close();
-        let _ = tokio::time::timeout(CLEAN_UP_LIMIT, self.clean_up.wait()).await;
+        let limit = CLEAN_UP_LIMIT + *lock(&self.clean_up_extra);
+        let _ = tokio::time::timeout(limit, self.clean_up.wait()).await;
         self.closed.cancel();
         self.connections.close();
         self.connections.wait().await;

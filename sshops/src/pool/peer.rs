@@ -6,28 +6,34 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt, Shared};
 use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
+use super::state::{Kept, StateMap};
 use super::{Lane, Lease, Member, Pool};
-use crate::config::Route;
-use crate::error::{Result, err};
+use crate::config::{HostConfig, Route};
+use crate::credentials::Credentials;
+use crate::error::{Effect, Result, err};
 use crate::transport::{Channel, Endpoint, OpenError, Step};
 use crate::util::lock;
 
 pub(super) type Dial = Shared<BoxFuture<'static, Result<()>>>;
 
-pub(super) struct State {
+pub(super) struct Connections {
     pub members: Vec<Arc<Member>>,
     pub dial: Option<Dial>,
     /// When a session last began or ended, or a connection was made.
     pub last_movement: Instant,
 }
 
+/// All that the rest of the library sees of the pool: one host's settings, and channels to it.
 pub(crate) struct Peer {
     pub pool: Arc<Pool>,
     pub route: Arc<Route>,
     pub(super) lane: Lane,
-    pub(super) state: Mutex<State>,
+    pub(super) connections: Mutex<Connections>,
+    state: StateMap,
     /// Fires when a session or a connection comes or goes.
     pub(super) changed: Notify,
     /// Held while taking two sessions, so that two takers cannot each wait with one.
@@ -37,7 +43,7 @@ pub(crate) struct Peer {
     /// The account gave no POSIX shell, so optional shell steps are left out.
     pub lacks_shell: AtomicBool,
     /// How far the latest dial came.
-    pub last_steps: Mutex<Vec<Step>>,
+    pub(super) last_steps: Mutex<Vec<Step>>,
     needs_person: AtomicBool,
 }
 
@@ -47,7 +53,8 @@ impl Peer {
             pool,
             route,
             lane,
-            state: Mutex::new(State {
+            state: StateMap::default(),
+            connections: Mutex::new(Connections {
                 members: Vec::new(),
                 dial: None,
                 last_movement: Instant::now(),
@@ -61,6 +68,71 @@ impl Peer {
         })
     }
 
+    /// The host as the caller named it.
+    pub fn label(&self) -> &str {
+        &self.route.label
+    }
+
+    pub fn route(&self) -> &Arc<Route> {
+        &self.route
+    }
+
+    pub fn config(&self) -> &HostConfig {
+        &self.route.host
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.pool.credentials
+    }
+
+    /// The time for one file operation or one of our own scripts.
+    pub fn operation_timeout(&self) -> Duration {
+        self.pool.timeouts.operation
+    }
+
+    /// How many bytes of a stream may be on their way or unread.
+    pub fn window(&self) -> u32 {
+        self.pool.window
+    }
+
+    /// Fires when the client starts to close.
+    pub fn closing(&self) -> &CancellationToken {
+        &self.pool.closing
+    }
+
+    /// Runs work that outlives its caller, and that closing the client waits for.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.pool.clean_up.spawn(work)
+    }
+
+    /// As [`Peer::spawn`], for a destructor, which may run outside the runtime.
+    pub fn spawn_on(
+        &self,
+        runtime: &tokio::runtime::Handle,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) {
+        self.pool.clean_up.spawn_on(work, runtime);
+    }
+
+    /// Lets closing the client take `extra` longer, since cleaning up on this host is slow.
+    pub fn allow_slow_close(&self, extra: Duration) {
+        let mut longest = lock(&self.pool.clean_up_extra);
+        *longest = extra.max(*longest);
+    }
+
+    /// What the pool's users keep about this host, across connections.
+    pub fn state<T: Kept + Default>(&self) -> Arc<T> {
+        self.state.get()
+    }
+
+    /// The same host, with connections whose traffic holds up nobody else's.
+    pub fn private(&self) -> Arc<Self> {
+        self.pool.private_peer(&self.route)
+    }
+
     /// Whether its connections serve one tunnel alone.
     pub fn is_private(&self) -> bool {
         self.lane != 0
@@ -72,9 +144,9 @@ impl Peer {
 
     /// The connections that may take new work.
     pub fn members(&self) -> Vec<Arc<Member>> {
-        let mut state = lock(&self.state);
-        state.members.retain(|member| member.is_usable());
-        state.members.clone()
+        let mut connections = lock(&self.connections);
+        connections.members.retain(|member| member.is_usable());
+        connections.members.clone()
     }
 
     /// A live connection, dialled if need be.
@@ -89,7 +161,8 @@ impl Peer {
         Err(err!(
             Disconnected,
             "the server closes each connection right after the login. Check its log"
-        ))
+        )
+        .with_effect(Effect::Nothing))
     }
 
     /// A channel to `endpoint`, which keeps its connection open. `limit` applies to the host's
@@ -117,14 +190,40 @@ impl Peer {
         }
     }
 
+    /// Dials and logs in, whatever connections there are. The new one gets no other work until it
+    /// is passed to [`Peer::switch_to`], and otherwise closes when the lease ends.
+    pub async fn log_in_anew(self: &Arc<Self>) -> Result<Lease> {
+        let connected = self.pool.closing.run_until_cancelled(self.connect()).await;
+        let connection = connected.unwrap_or_else(|| Err(closed()))?;
+        Ok(Member::start_apart(self.clone(), connection))
+    }
+
+    /// Gives all new work to `member`. The other connections close when their work is done.
+    pub fn switch_to(&self, member: &Arc<Member>) {
+        member.admit();
+        self.needs_person.store(member.connection.needs_person, Relaxed);
+        let old = std::mem::replace(&mut lock(&self.connections).members, vec![member.clone()]);
+        old.iter().for_each(|old| old.retire());
+        self.changed.notify_waiters();
+    }
+
+    /// How far the latest dial came, at each jump host and then at the host itself.
+    pub async fn with_steps<T>(self: &Arc<Self>, dial: impl Future<Output = T>) -> (T, Vec<Step>) {
+        // Held from the start, so that a jump host's steps outlast its failure.
+        let routes = std::iter::successors(Some(&self.route), |route| route.via.as_ref());
+        let chain: Vec<_> = routes.map(|route| self.pool.peer(route)).collect();
+        let value = dial.await;
+        (value, chain.iter().rev().flat_map(|peer| lock(&peer.last_steps).clone()).collect())
+    }
+
     /// Adds a connection. Concurrent callers share the attempt, and its failure is not kept.
     pub(super) fn dial(self: &Arc<Self>) -> Dial {
-        let mut state = lock(&self.state);
+        let mut connections = lock(&self.connections);
         let start = || {
             let task = tokio::spawn(self.clone().add_member());
             async { task.await.unwrap_or_else(|_| Err(closed())) }.boxed().shared()
         };
-        state.dial.get_or_insert_with(start).clone()
+        connections.dial.get_or_insert_with(start).clone()
     }
 
     /// Boxed, because dialling through a jump host comes back here.
@@ -135,17 +234,17 @@ impl Peer {
                 self.needs_person.store(connection.needs_person, Relaxed);
                 Member::start(self.clone(), connection)
             });
-            let mut state = lock(&self.state);
-            state.dial = None;
-            state.last_movement = Instant::now();
+            let mut connections = lock(&self.connections);
+            connections.dial = None;
+            connections.last_movement = Instant::now();
             self.changed.notify_waiters();
-            member.map(|member| state.members.push(member))
+            member.map(|member| connections.members.push(member))
         })
     }
 }
 
 fn closed() -> crate::Error {
-    err!(Disconnected, "the client has been closed")
+    err!(Disconnected, "the client has been closed").with_effect(Effect::Nothing)
 }
 
 impl Drop for Peer {

@@ -182,11 +182,7 @@ impl OpenTunnel {
         let listener =
             if matches!(self.plan, Plan::Remote(_)) { None } else { Some(self.listen().await?) };
         let bound = listener.as_ref().and_then(|listener| listener.local_addr().ok());
-        let core = Core::new(
-            self.host.peer.pool.private_peer(&self.host.peer.route),
-            self.plan.clone(),
-            self.bind.clone(),
-        );
+        let core = Core::new(self.host.peer.private(), self.plan.clone(), self.bind.clone());
         let close_on_drop = core.stop.clone().drop_guard();
         let port = core.start(listener, bound.map_or(self.port, |address| address.port())).await?;
 
@@ -226,7 +222,7 @@ impl OpenTunnel {
             socket.bind(address)?;
             socket.listen(BACKLOG)
         };
-        let bound = tokio::time::timeout(self.host.peer.pool.timeouts.operation, bind)
+        let bound = tokio::time::timeout(self.host.peer.operation_timeout(), bind)
             .await
             .unwrap_or_else(|late| Err(late.into()));
         bound.map_err(|error| {
@@ -282,7 +278,7 @@ impl Connect {
         let connect = async {
             validate(&self.to)?;
             let _lease = supervise::connect(peer).await?;
-            Ok(Stream::new(peer.open_to(&self.to, peer.pool.timeouts.operation).await?))
+            Ok(Stream::new(peer.open_to(&self.to, peer.operation_timeout()).await?))
         };
         self.host
             .guarded(

@@ -44,7 +44,7 @@ pub(super) async fn connect(peer: &Arc<Peer>) -> Result<Lease> {
     let lease = peer.connection().await?;
     if !lease.connection.verified
         && matches!(
-            KnownHosts::load(&peer.route.host)?.verdict(&lease.connection.key),
+            KnownHosts::load(peer.config())?.verdict(&lease.connection.key),
             Verdict::Changed(_)
         )
     {
@@ -56,7 +56,7 @@ pub(super) async fn connect(peer: &Arc<Peer>) -> Result<Lease> {
 impl Core {
     pub fn new(peer: Arc<Peer>, plan: Plan, bind: String) -> Arc<Self> {
         Arc::new(Self {
-            stop: peer.pool.closing.child_token(),
+            stop: peer.closing().child_token(),
             stopped: CancellationToken::new(),
             peer,
             plan,
@@ -73,7 +73,7 @@ impl Core {
     }
 
     pub fn note(&self, error: &Error) {
-        tracing::info!("tunnel through {}: {error}", self.peer.route.label);
+        tracing::info!("tunnel through {}: {error}", self.peer.label());
         *lock(&self.last_error) = Some(error.to_string());
     }
 
@@ -82,7 +82,7 @@ impl Core {
         let core = self.clone();
         let (report, reported) = tokio::sync::oneshot::channel();
         // All in the task, so that a caller who gives up leaves no port bound on the host.
-        self.peer.pool.clean_up.spawn(async move {
+        self.peer.spawn(async move {
             let _stopped = core.stopped.clone().drop_guard();
             let (arrivals, arrived) = mpsc::channel(WAITING_ARRIVALS);
             let first = async {
@@ -128,7 +128,7 @@ impl Core {
     ) -> Result<u16> {
         if matches!(self.plan, Plan::Remote(_)) {
             let listening = timeout(
-                self.peer.pool.timeouts.operation,
+                self.peer.operation_timeout(),
                 lease.connection.listen(&self.bind, port, arrivals.clone()),
             )
             .await;

@@ -4,11 +4,13 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::time::Duration;
 
-use crate::error::{Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
+
 use crate::text;
 
 /// How a command ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
     /// It exited with this code.
@@ -59,7 +61,7 @@ impl fmt::Display for Status {
 }
 
 /// The gap in a stream that was longer than the cap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Cut {
     /// Where the head ends and the tail begins, in the bytes that were kept.
@@ -113,19 +115,60 @@ impl Capture {
 }
 
 /// The result of a command. A non-zero exit is a result, not an error: see [`Output::check`].
-#[derive(Clone, Debug)]
+///
+/// With serde, a stream is a string if it is UTF-8, and otherwise a list of bytes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Output {
     pub(crate) host: String,
     pub(crate) status: Status,
     pub(crate) stopped: bool,
+    pub(crate) left_open: bool,
     pub(crate) left_writing: bool,
     pub(crate) duration: Duration,
     pub(crate) sudo_used: bool,
-    pub(crate) stdout: (Vec<u8>, Option<Cut>),
-    pub(crate) stderr: (Vec<u8>, Option<Cut>),
+    #[serde(with = "text_or_bytes")]
+    pub(crate) stdout: Vec<u8>,
+    pub(crate) stdout_cut: Option<Cut>,
+    #[serde(with = "text_or_bytes")]
+    pub(crate) stderr: Vec<u8>,
+    pub(crate) stderr_cut: Option<Cut>,
+}
+
+/// Keeps every byte, and is readable where it can be.
+pub(crate) mod text_or_bytes {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Either {
+        Text(String),
+        Bytes(Vec<u8>),
+    }
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        match std::str::from_utf8(bytes) {
+            Ok(text) if serializer.is_human_readable() => text.serialize(serializer),
+            _ => bytes.serialize(serializer),
+        }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        if !deserializer.is_human_readable() {
+            return Vec::deserialize(deserializer);
+        }
+        Ok(match Either::deserialize(deserializer)? {
+            Either::Text(text) => text.into_bytes(),
+            Either::Bytes(bytes) => bytes,
+        })
+    }
 }
 
 impl Output {
+    /// The host that ran the command, as the caller named it.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
     /// How the command ended.
     pub fn status(&self) -> &Status {
         &self.status
@@ -133,27 +176,33 @@ impl Output {
 
     /// What it wrote to stdout. Past the cap, the head and the tail: see [`Output::stdout_cut`].
     pub fn stdout(&self) -> &[u8] {
-        &self.stdout.0
+        &self.stdout
     }
 
     /// What it wrote to stderr, capped in the same way.
     pub fn stderr(&self) -> &[u8] {
-        &self.stderr.0
+        &self.stderr
     }
 
     /// The gap in stdout, if it was longer than the cap.
     pub fn stdout_cut(&self) -> Option<Cut> {
-        self.stdout.1
+        self.stdout_cut
     }
 
     /// The gap in stderr, if it was longer than the cap.
     pub fn stderr_cut(&self) -> Option<Cut> {
-        self.stderr.1
+        self.stderr_cut
     }
 
     /// After a time-out or a cancel: whether a check on the host saw its processes gone.
     pub fn stopped(&self) -> bool {
         self.stopped
+    }
+
+    /// Whether a background process still held the command's output after the command had ended.
+    /// What it writes later is not here, and the closed output may end it.
+    pub fn left_open(&self) -> bool {
+        self.left_open
     }
 
     /// Whether a background process was still writing to the command's output, seconds after the
@@ -170,23 +219,6 @@ impl Output {
     /// Whether sshops ran sudo, or supplied its password.
     pub fn sudo_used(&self) -> bool {
         self.sudo_used
-    }
-
-    /// Turns anything but exit code 0 into an error that quotes the end of stderr.
-    pub fn check(&self) -> Result<&Self> {
-        self.failure("the command").map_or(Ok(self), |error| Err(error.context(&self.host)))
-    }
-
-    pub(crate) fn failure(&self, subject: &str) -> Option<Error> {
-        let kind = match self.status {
-            Status::Exited(0) => return None,
-            Status::TimedOut => ErrorKind::Timeout,
-            Status::Lost => ErrorKind::Disconnected,
-            _ => ErrorKind::CommandFailed,
-        };
-        let said = text::excerpt(self.stderr());
-        let colon = if said.is_empty() { "" } else { ": " };
-        Some(Error::new(kind, format!("{subject} {}{colon}{said}", self.status)))
     }
 }
 
