@@ -2,18 +2,17 @@
 
 use std::collections::HashMap;
 use std::io::Read;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use nix::fcntl::OFlag;
 use tokio::process::Command;
 use tokio::time::timeout;
 
 use crate::config::HostConfig;
 use crate::error::{Result, bail, err};
 use crate::secret::{Prompter, Secret, SecretSource};
+use crate::sys::{self, fs::Privacy};
 use crate::util::{blocking, lock};
 use crate::{process, quote, text};
 
@@ -176,20 +175,19 @@ fn read_secret_file(path: &Path) -> Result<Option<Secret>> {
     let unreadable = |error| {
         err!(Config, "cannot read {shown}: {error}. It must be a regular file of yours, not a link")
     };
-    let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
-    let file = match std::fs::File::options().read(true).custom_flags(flags.bits()).open(path) {
+    let file = match sys::fs::open_no_follow(path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
         opened => opened.map_err(unreadable)?,
     };
-    let metadata = file.metadata().map_err(unreadable)?;
-    if !metadata.is_file() || metadata.uid() != nix::unistd::geteuid().as_raw() {
+    let privacy = sys::fs::privacy(&file).map_err(unreadable)?;
+    if !file.metadata().map_err(unreadable)?.is_file() || privacy == Privacy::Foreign {
         bail!(
             Config,
             "{shown} is not a regular file of yours, so it is not used. Create it anew, and run: \
              chmod 600 {shown}"
         );
     }
-    if metadata.mode() & 0o077 != 0 {
+    if privacy == Privacy::Open {
         bail!(Config, "{shown} is open to other users, so it is not used. Run: chmod 600 {shown}");
     }
     let mut content = Vec::with_capacity(4096);

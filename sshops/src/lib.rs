@@ -62,6 +62,11 @@ mod quote;
 mod remote_path;
 mod secret;
 mod sftp;
+#[cfg(feature = "frontend")]
+#[doc(hidden)]
+pub mod sys;
+#[cfg(not(feature = "frontend"))]
+mod sys;
 mod text;
 mod transport;
 pub mod tunnel;

@@ -7,14 +7,6 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
-/// Runs `command` in the user's shell, as `ssh` does for `ProxyCommand` and `Match exec`.
-pub(crate) fn shell(command: &str) -> Command {
-    let shell = std::env::var_os("SHELL").filter(|shell| !shell.is_empty());
-    let mut process = Command::new(shell.unwrap_or_else(|| "/bin/sh".into()));
-    process.arg("-c").arg(command).kill_on_drop(true);
-    process
-}
-
 /// Runs `command` to its end, and gives the start of its stdout if it succeeded.
 ///
 /// It gets neither our stdin nor our stdout, which may carry JSON-RPC.

@@ -10,7 +10,7 @@ use super::syntax::{Directive, File};
 use super::tokens::{self, Local, Remote, Tokens};
 use crate::destination::Destination;
 use crate::error::Result;
-use crate::{pattern, process};
+use crate::{pattern, sys};
 
 const EXEC_LIMIT: Duration = Duration::from_secs(30);
 const LOOKUP_LIMIT: Duration = Duration::from_secs(10);
@@ -251,7 +251,7 @@ impl Snapshot<'_> {
         if let Some(&known) = self.exec_results.get(&command) {
             return Ok(known);
         }
-        let mut process = process::shell(&command);
+        let mut process = sys::process::shell(&command);
         process.stdin(std::process::Stdio::null()).stdout(std::process::Stdio::null());
         let status = tokio::time::timeout(EXEC_LIMIT, process.status())
             .await

@@ -9,9 +9,9 @@ use super::syntax::{self, Directive, File, Indexed};
 use super::tokens::{Local, Tokens};
 use crate::destination::Destination;
 use crate::error::{Error, Result, bail, err};
+use crate::sys::account::system_ssh_dir;
 use crate::util::lock;
 
-const SYSTEM_DIR: &str = "/etc/ssh";
 const MAX_FILE: u64 = 32 << 20;
 /// OpenSSH's own limit.
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -53,7 +53,7 @@ impl ConfigFiles {
             Some(path) => vec![(path.clone(), user_dir)],
             None => vec![
                 (user_dir.join("config"), user_dir),
-                (Path::new(SYSTEM_DIR).join("ssh_config"), SYSTEM_DIR.into()),
+                (system_ssh_dir().join("ssh_config"), system_ssh_dir().into()),
             ],
         };
         let mut roots = Vec::new();

@@ -12,6 +12,7 @@ use super::{files, keywords};
 use crate::destination::parse_port;
 use crate::error::Result;
 use crate::pattern;
+use crate::sys::account::system_ssh_dir;
 
 const DEFAULT_KEYS: [&str; 5] =
     ["id_rsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"];
@@ -163,7 +164,7 @@ impl HostConfig {
             )?,
             global_known_hosts: paths(
                 "GlobalKnownHostsFile",
-                ["/etc/ssh/ssh_known_hosts".into(), "/etc/ssh/ssh_known_hosts2".into()],
+                ["ssh_known_hosts", "ssh_known_hosts2"].map(|name| system_ssh_dir().join(name)),
             )?,
             hash_known_hosts: values.flag("HashKnownHosts", false)?,
             strictness: values

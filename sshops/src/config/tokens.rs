@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use nix::unistd::{self, User};
+use crate::sys::account;
 
 /// Facts about this machine.
 pub(super) struct Local {
@@ -18,10 +18,7 @@ impl Local {
 
     /// Empty if the account has no name.
     pub fn user(&self) -> &str {
-        self.user.get_or_init(|| {
-            let account = User::from_uid(unistd::getuid()).ok().flatten();
-            account.map(|account| account.name).unwrap_or_default()
-        })
+        self.user.get_or_init(|| account::user_name().unwrap_or_default())
     }
 }
 
@@ -56,22 +53,19 @@ impl Tokens<'_> {
         let (user, rest) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let home = match user {
             "" => self.local.home.clone(),
-            _ => {
-                User::from_name(user).ok().flatten().ok_or(format!("there is no user {user}"))?.dir
-            }
+            _ => account::home_of(user).ok_or(format!("there is no user {user}"))?,
         };
         Ok(format!("{}{}", home.display(), self.text(rest)?))
     }
 
     fn value(&self, token: char) -> Option<String> {
-        let machine = || unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
         let remote = self.remote.as_ref();
         Some(match token {
             'd' => self.local.home.to_string_lossy().into_owned(),
-            'i' => unistd::getuid().to_string(),
+            'i' => account::user_id(),
             'u' => self.local.user().to_owned(),
-            'l' => machine(),
-            'L' => machine().split('.').next()?.to_owned(),
+            'l' => account::machine_name(),
+            'L' => account::machine_name().split('.').next()?.to_owned(),
             'h' => remote?.hostname.clone(),
             'n' => remote?.name.clone(),
             'p' => remote?.port.clone(),

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
 use russh::keys::PublicKey;
@@ -11,8 +10,8 @@ use super::line::{Line, Marker, hashed};
 use super::{ServerKey, recorded_name};
 use crate::config::HostConfig;
 use crate::error::{Error, Result, err};
-use crate::pattern;
 use crate::util::random_hex;
+use crate::{pattern, sys};
 
 /// Appends the key to the first `UserKnownHostsFile`, and names that file.
 pub(crate) fn record(host: &HostConfig, presented: &ServerKey) -> Result<PathBuf> {
@@ -36,12 +35,12 @@ pub(crate) fn record(host: &HostConfig, presented: &ServerKey) -> Result<PathBuf
 
 fn append(path: &Path, line: &str) -> io::Result<()> {
     if let Some(directory) = path.parent() {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        sys::fs::private_dir().recursive(true).create(directory)?;
     }
     let mut file = fs::File::options().read(true).append(true).create(true).open(path)?;
     let mut last = [b'\n'];
     if let Some(end) = file.metadata()?.len().checked_sub(1) {
-        file.read_exact_at(&mut last, end)?;
+        sys::fs::read_exact_at(&file, &mut last, end)?;
     }
     file.write_all(format!("{}{line}", if last == [b'\n'] { "" } else { "\n" }).as_bytes())
 }

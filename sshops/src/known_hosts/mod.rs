@@ -5,7 +5,6 @@ mod line;
 
 use std::fmt;
 use std::io::{BufRead, BufReader, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use russh::keys::ssh_key::certificate::CertType;
@@ -17,8 +16,9 @@ use line::{Line, Marker};
 
 use crate::config::{HostConfig, KEY_TYPES};
 use crate::error::{Result, err};
-use crate::pattern;
+pub(crate) use crate::sys::fs::Stamp;
 use crate::util::epoch_seconds;
+use crate::{pattern, sys};
 
 const MAX_FILE: u64 = 256 << 20;
 
@@ -97,11 +97,10 @@ fn files(host: &HostConfig) -> impl Iterator<Item = &PathBuf> {
 }
 
 /// Changes whenever one of the host's known_hosts files does.
-pub(crate) fn stamp(host: &HostConfig) -> Vec<[i64; 4]> {
-    let stamp = |file: std::fs::Metadata| {
-        [file.ino() as i64, file.len() as i64, file.ctime(), file.ctime_nsec()]
-    };
-    files(host).map(|path| path.metadata().map(stamp).unwrap_or_default()).collect()
+pub(crate) fn stamp(host: &HostConfig) -> Vec<Stamp> {
+    files(host)
+        .map(|path| path.metadata().as_ref().map(sys::fs::stamp).unwrap_or_default())
+        .collect()
 }
 
 impl KnownHosts {

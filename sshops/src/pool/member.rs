@@ -38,7 +38,7 @@ pub(crate) struct Member {
     pub(super) sessions: Mutex<Sessions>,
     state: StateMap,
     usage: Mutex<Usage>,
-    known_hosts_stamp: Mutex<Vec<[i64; 4]>>,
+    known_hosts_stamp: Mutex<Vec<known_hosts::Stamp>>,
     retired: AtomicBool,
     on_retire: tokio::sync::Notify,
     /// Set once a command has started here, so that the next need not wait for its shell.

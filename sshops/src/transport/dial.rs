@@ -14,6 +14,7 @@ use tokio::net::{TcpSocket, TcpStream};
 use super::{Attempt, Link, proxy};
 use crate::config::{HostConfig, Proxy};
 use crate::error::{Result, bail, err};
+use crate::sys;
 
 /// How long one address may stay silent before the next is tried beside it (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -90,9 +91,8 @@ impl AsyncRead for QuickAck {
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let poll = Pin::new(&mut self.0).poll_read(cx, buf);
-        #[cfg(target_os = "linux")]
         if poll.is_ready() && buf.remaining() > 0 {
-            let _ = socket2::SockRef::from(self.0.as_ref()).set_tcp_quickack(true);
+            sys::net::acknowledge_now(self.0.as_ref());
         }
         poll
     }

@@ -10,13 +10,13 @@ use russh::keys::PublicKeyOrCertificate;
 use russh::keys::agent::AgentSessionBinding;
 use russh::keys::agent::client::AgentClient;
 use russh::{ChannelId, Error};
-use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::wire::Pulse;
 use super::{Channel, Stream};
 use crate::known_hosts::ServerKey;
+use crate::sys;
 use crate::util::lock;
 
 #[derive(Default)]
@@ -171,7 +171,7 @@ impl russh::client::Handler for Handler {
         let mut remote = Stream::new(Channel::new(channel, self.0.clone()));
         let ended = self.0.ended.clone();
         tokio::spawn(ended.run_until_cancelled_owned(async move {
-            let mut agent = UnixStream::connect(socket).await?;
+            let mut agent = sys::net::connect_local(socket).await?;
             if let Some(binding) = binding {
                 // Tells the agent that these requests are forwarded. Older agents decline.
                 let _ = AgentClient::connect(&mut agent).bind_session(&binding, true).await;

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -11,11 +10,13 @@ use russh::keys::agent::client::AgentClient;
 use russh::keys::agent::{AgentIdentity, AgentSessionBinding};
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Certificate, HashAlg, PrivateKey, PublicKey, decode_secret_key};
-use tokio::net::UnixStream;
 use zeroize::Zeroizing;
 
 use crate::config::HostConfig;
 use crate::credentials::Credentials;
+use crate::sys;
+use crate::sys::fs::Privacy;
+use crate::sys::net::LocalStream;
 use crate::util::{blocking, lock, sha256_hex};
 
 const AGENT_LIMIT: Duration = Duration::from_secs(5);
@@ -84,7 +85,7 @@ impl Keyring {
 #[derive(Default)]
 pub(super) struct Identities {
     pub list: Vec<Identity>,
-    pub agent: Option<AgentClient<UnixStream>>,
+    pub agent: Option<AgentClient<LocalStream>>,
     /// Why an agent or a file gave no key.
     pub notes: Vec<String>,
 }
@@ -168,8 +169,12 @@ impl Identities {
     ) -> Vec<Identity> {
         let ask = async {
             let socket = host.agent.as_ref().map_err(|why| format!("no agent was asked: {why}"))?;
-            let failed = |error| format!("the agent at {} failed: {error}", socket.display());
-            let mut agent = AgentClient::connect_uds(socket).await.map_err(failed)?;
+            let failed = |error: russh::keys::Error| {
+                format!("the agent at {} failed: {error}", socket.display())
+            };
+            let stream =
+                sys::net::connect_local(socket).await.map_err(|error| failed(error.into()))?;
+            let mut agent = AgentClient::connect(stream);
             if let Some(binding) = binding {
                 // Lets the agent apply per-host limits on its keys. Older agents decline.
                 let _ = agent.bind_session(binding, false).await;
@@ -224,8 +229,8 @@ fn read_private(path: &Path, keyring: &Keyring) -> Result<(Option<KeyData>, Hold
     if !text.contains("PRIVATE KEY") {
         return Err("it holds no private key, and the agent does not have that key".to_owned());
     }
-    let metadata = path.metadata().map_err(|error| error.to_string())?;
-    if metadata.uid() == nix::unistd::getuid().as_raw() && metadata.mode() & 0o077 != 0 {
+    let privacy = std::fs::File::open(path).and_then(|file| sys::fs::privacy(&file));
+    if privacy.map_err(|error| error.to_string())? == Privacy::Open {
         return Err("it is open to other users; run chmod 600 on it".to_owned());
     }
     let key =

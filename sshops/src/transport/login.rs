@@ -9,7 +9,6 @@ use russh::keys::agent::client::AgentClient;
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Algorithm, HashAlg, PrivateKeyWithHashAlg, PublicKey};
 use russh::{SendError, Signer};
-use tokio::net::UnixStream;
 use tokio::time::{Instant, timeout};
 
 use super::identity::{Holder, Identities, Identity, Keyring};
@@ -18,6 +17,7 @@ use crate::config::HostConfig;
 use crate::credentials::Credentials;
 use crate::error::{Error, Result, err};
 use crate::secret::Secret;
+use crate::sys::net::LocalStream;
 use crate::util::lock;
 
 /// An agent may wait for a touch or a confirmation.
@@ -419,7 +419,7 @@ impl From<SendError> for Unsigned {
 }
 
 struct AgentSigner<'a> {
-    agent: Option<(&'a mut AgentClient<UnixStream>, &'a AgentIdentity)>,
+    agent: Option<(&'a mut AgentClient<LocalStream>, &'a AgentIdentity)>,
     attempt: &'a Attempt,
     /// A person seems to have been involved.
     slow: bool,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use fast_socks5::server::Socks5ServerProtocol;
 use fast_socks5::util::target_addr::TargetAddr;
 use fast_socks5::{ReplyError, Socks5Command};
-use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -17,6 +17,7 @@ use super::pump::pump;
 use super::{Core, Endpoint, Plan};
 use crate::error::{Error, Result, bail, err};
 use crate::pool::Member;
+use crate::sys::net;
 use crate::transport::{Channel, OpenError};
 
 /// Further clients wait in the listening socket's queue.
@@ -67,12 +68,12 @@ struct Abortive(TcpStream);
 impl Abortive {
     fn new(socket: TcpStream) -> Self {
         let _ = socket.set_nodelay(true);
-        let _ = socket2::SockRef::from(&socket).set_linger(Some(Duration::ZERO));
+        net::reset_on_close(&socket, true);
         Self(socket)
     }
 
     fn end_cleanly(self) {
-        let _ = socket2::SockRef::from(&self.0).set_linger(None);
+        net::reset_on_close(&self.0, false);
     }
 
     async fn pump(mut self, channel: Channel, member: &Member) -> Result<()> {
@@ -172,7 +173,7 @@ async fn serve_remote(core: Arc<Core>, channel: Channel) -> Result<()> {
             Abortive::new(socket.map_err(failed)?).pump(channel, &member).await
         }
         Endpoint::Unix(path) => {
-            let mut socket = UnixStream::connect(path).await.map_err(failed)?;
+            let mut socket = net::connect_local(path).await.map_err(failed)?;
             pump(socket.split(), channel, &member.connection).await.map(drop)
         }
     }

@@ -1,0 +1,164 @@
+//! Local files: modes, owners, links, names, and reads and writes at an offset.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{DirBuilder, File, Metadata, OpenOptions, Permissions};
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use nix::fcntl::OFlag;
+use nix::unistd::{self, AccessFlags};
+
+/// The permission bits, with setuid, setgid and sticky.
+pub fn mode(metadata: &Metadata) -> u32 {
+    metadata.mode() & 0o7777
+}
+
+pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
+    file.set_permissions(Permissions::from_mode(mode))
+}
+
+/// The user and group ids, on a system that has them.
+pub fn owner(metadata: &Metadata) -> Option<(u32, u32)> {
+    Some((metadata.uid(), metadata.gid()))
+}
+
+pub fn set_owner(file: &File, (uid, gid): (u32, u32)) -> io::Result<()> {
+    std::os::unix::fs::fchown(file, Some(uid), Some(gid))
+}
+
+/// The time of the last write, in seconds since 1970.
+pub fn mtime(metadata: &Metadata) -> i64 {
+    metadata.mtime()
+}
+
+/// Differs once a file has been written to or replaced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp {
+    inode: (u64, u64),
+    size: u64,
+    changed: (i64, i64),
+}
+
+pub fn stamp(metadata: &Metadata) -> Stamp {
+    Stamp {
+        inode: (metadata.dev(), metadata.ino()),
+        size: metadata.len(),
+        changed: (metadata.ctime(), metadata.ctime_nsec()),
+    }
+}
+
+/// Fails unless we may write to `path`.
+pub fn check_writable(path: &Path) -> io::Result<()> {
+    Ok(unistd::access(path, AccessFlags::W_OK)?)
+}
+
+/// Who can get at a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Privacy {
+    /// It is ours, and closed to all others.
+    Private,
+    /// It is ours, but others have some access.
+    Open,
+    /// It belongs to someone else.
+    Foreign,
+}
+
+pub fn privacy(file: &File) -> io::Result<Privacy> {
+    let metadata = file.metadata()?;
+    Ok(match (metadata.uid() == unistd::geteuid().as_raw(), metadata.mode() & 0o077) {
+        (false, _) => Privacy::Foreign,
+        (true, 0) => Privacy::Private,
+        (true, _) => Privacy::Open,
+    })
+}
+
+/// Why someone other than us and the administrator could have written a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OtherWriter {
+    Owner,
+    Group,
+    Everyone,
+}
+
+/// The test that `ssh` puts a config file to.
+pub fn other_writer(file: &File) -> io::Result<Option<OtherWriter>> {
+    let (metadata, us) = (file.metadata()?, unistd::getuid());
+    // Debian, Ubuntu and their kin give each user a group and the umask 002, and their `ssh`
+    // accepts a file that only such a group can write.
+    let own_group =
+        || cfg!(target_os = "linux") && super::account::is_sole_member(us, metadata.gid().into());
+    Ok(if ![0, us.as_raw()].contains(&metadata.uid()) {
+        Some(OtherWriter::Owner)
+    } else if metadata.mode() & 0o002 != 0 {
+        Some(OtherWriter::Everyone)
+    } else if metadata.mode() & 0o020 != 0 && !own_group() {
+        Some(OtherWriter::Group)
+    } else {
+        None
+    })
+}
+
+/// Options with which a new file is closed to other users.
+pub fn private_file() -> OpenOptions {
+    let mut options = File::options();
+    options.mode(0o600);
+    options
+}
+
+/// Closes a file to other users.
+pub fn make_private(file: &File) -> io::Result<()> {
+    set_mode(file, 0o600)
+}
+
+/// Makes directories that are closed to other users.
+pub fn private_dir() -> DirBuilder {
+    let mut builder = DirBuilder::new();
+    builder.mode(0o700);
+    builder
+}
+
+/// A temporary directory that is closed to other users.
+#[cfg(feature = "frontend")]
+pub fn private_temp_dir(prefix: &str) -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir()
+}
+
+/// Opens `path` to read. A symlink is an error, and a FIFO does not block.
+pub fn open_no_follow(path: &Path) -> io::Result<File> {
+    let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
+    File::options().read(true).custom_flags(flags.bits()).open(path)
+}
+
+/// Opens a directory, to set its time and mode.
+pub fn open_dir(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(OFlag::O_DIRECTORY.bits()).open(path)
+}
+
+pub fn symlink(target: impl AsRef<Path>, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
+/// A local name as the bytes that a host gets.
+pub fn name_to_bytes(name: &OsStr) -> &[u8] {
+    name.as_bytes()
+}
+
+/// A host's name for a file as a local one. It fails where the system cannot hold such a name.
+pub fn name_from_bytes(bytes: Vec<u8>) -> io::Result<OsString> {
+    Ok(OsString::from_vec(bytes))
+}
+
+#[cfg(feature = "frontend")]
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    file.read_at(buffer, offset)
+}
+
+pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    file.read_exact_at(buffer, offset)
+}
+
+pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
+}

@@ -1,0 +1,8 @@
+//! Linux, macOS and the BSDs.
+
+pub mod account;
+pub mod fs;
+pub mod net;
+pub mod process;
+#[cfg(feature = "frontend")]
+pub mod terminal;
