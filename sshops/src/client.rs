@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::config::{ConfigFiles, Snapshot};
+use crate::config::{ConfigFiles, ConfigSource, HostSpec, Route, Snapshot};
 use crate::credentials::{Credentials, Source};
-use crate::error::{Result, err};
+use crate::error::{Result, bail, err};
 use crate::fs::PathLocks;
 use crate::inventory::ListHosts;
 use crate::policy::{Confirmer, Gate, Observer, Policy};
@@ -19,6 +19,7 @@ use crate::{Command, FanOut, Host, Prompter, SecretSource};
 #[must_use]
 pub struct ClientBuilder {
     ssh_config: Option<PathBuf>,
+    hosts: Option<Vec<HostSpec>>,
     options: Vec<String>,
     home: Option<PathBuf>,
     timeouts: Timeouts,
@@ -35,7 +36,17 @@ impl ClientBuilder {
         Self { ssh_config: Some(path.into()), ..self }
     }
 
+    /// Gives the client these hosts in place of the SSH config. It then reads no file and knows no
+    /// other host, even if there are none here, unless [`ClientBuilder::ssh_config`] is set too.
+    pub fn hosts(mut self, hosts: impl IntoIterator<Item = HostSpec>) -> Self {
+        self.hosts.get_or_insert_default().extend(hosts);
+        self
+    }
+
     /// Adds a `Key=value` that wins over the files, as `ssh -o` does.
+    ///
+    /// For a [`HostSpec`] it can tune the connection, as `Ciphers` or `Compression` do, but cannot
+    /// change the address, user, route, keys or trust.
     pub fn option(mut self, option: impl Into<String>) -> Self {
         self.options.push(option.into());
         self
@@ -95,16 +106,26 @@ impl ClientBuilder {
 
     /// Makes the client. No file is read and nothing is dialled yet.
     pub fn build(self) -> Result<Client> {
-        let home = self
-            .home
-            .or_else(std::env::home_dir)
+        let source = match (self.ssh_config, &self.hosts) {
+            (Some(path), _) => ConfigSource::File(path),
+            (None, Some(_)) => ConfigSource::None,
+            (None, None) => ConfigSource::Default,
+        };
+        // Hosts built in code need no home. A local `~` then stays as it is, as in a shell.
+        let home = (self.home.or_else(std::env::home_dir))
+            .or_else(|| (source == ConfigSource::None).then(|| "~".into()))
             .ok_or_else(|| err!(Config, "there is no home directory. Set HOME"))?;
         let pool = Pool::new(
             Credentials::new(&home, self.source, self.prompter),
             self.timeouts,
             self.window,
         );
-        let config = ConfigFiles::new(home, self.ssh_config, &self.options)?;
+        let config = ConfigFiles::new(home, source, &self.options)?;
+        for host in self.hosts.into_iter().flatten() {
+            if let (route, true) = config.add(host)? {
+                bail!(InvalidInput, "two hosts are named {}. Give each its own name", route.label);
+            }
+        }
         Ok(Client {
             shared: Arc::new(Shared {
                 config,
@@ -150,6 +171,7 @@ impl Client {
     pub fn builder() -> ClientBuilder {
         ClientBuilder {
             ssh_config: None,
+            hosts: None,
             options: Vec::new(),
             home: None,
             timeouts: Timeouts {
@@ -168,11 +190,25 @@ impl Client {
     ///
     /// The config is read anew for each call, and the [`Host`] keeps what it said then.
     pub async fn host(&self, destination: impl AsRef<str>) -> Result<Host> {
-        crate::destination::Destination::parse(destination.as_ref())?;
-        self.host_in(&mut self.config().snapshot()?, destination.as_ref()).await
+        let destination = destination.as_ref();
+        match self.config().built_in_code(destination)? {
+            Some(route) => Ok(self.host_at(&route)),
+            None => self.host_in(&mut self.config().snapshot()?, destination).await,
+        }
     }
 
-    /// Lists the aliases in the SSH config, sorted.
+    /// Adds a host built in code to this client and its clones, such as a machine that was just
+    /// made. It takes the place of any other host of that name; a [`Host`] in hand stays as it is.
+    pub fn add_host(&self, host: HostSpec) -> Result<Host> {
+        Ok(self.host_at(&self.config().add(host)?.0))
+    }
+
+    /// Takes back a host built in code, and says whether there was one of that name.
+    pub fn remove_host(&self, name: &str) -> bool {
+        self.config().remove(name)
+    }
+
+    /// Lists the aliases in the SSH config and the hosts built in code, sorted.
     pub fn hosts(&self) -> ListHosts {
         ListHosts::new(self.clone())
     }
@@ -215,8 +251,11 @@ impl Client {
         config: &mut Snapshot<'_>,
         destination: &str,
     ) -> Result<Host> {
-        let route = config.route(destination).await?;
-        Ok(Host { client: self.clone(), peer: self.shared.pool.peer(&route) })
+        Ok(self.host_at(&config.route(destination).await?))
+    }
+
+    fn host_at(&self, route: &Arc<Route>) -> Host {
+        Host { client: self.clone(), peer: self.shared.pool.peer(route) }
     }
 
     pub(crate) fn config(&self) -> &ConfigFiles {

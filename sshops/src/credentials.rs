@@ -56,18 +56,23 @@ impl Credentials {
         }
         match self.look_up(&host.name).await? {
             Some(secret) => Ok(Some(self.remember(host, secret))),
-            None => read_secret_file(&self.secret_file(host)),
+            None => self.in_file(host),
         }
     }
 
     /// The host's password if it is known without asking a program or a person.
     #[cfg(feature = "frontend")]
     pub fn at_hand(&self, host: &HostConfig) -> Option<Secret> {
-        self.recall(host).or_else(|| read_secret_file(&self.secret_file(host)).ok().flatten())
+        self.recall(host).or_else(|| self.in_file(host).ok().flatten())
     }
 
     fn recall(&self, host: &HostConfig) -> Option<Secret> {
-        lock(&self.remembered).get(&host.login_id()).cloned()
+        let given = host.in_memory.as_ref().and_then(|given| given.password.clone());
+        given.or_else(|| lock(&self.remembered).get(&host.login_id()).cloned())
+    }
+
+    fn in_file(&self, host: &HostConfig) -> Result<Option<Secret>> {
+        if host.in_memory.is_some() { Ok(None) } else { read_secret_file(&self.secret_file(host)) }
     }
 
     pub fn remember(&self, host: &HostConfig, secret: Secret) -> Secret {
@@ -82,7 +87,9 @@ impl Credentials {
 
     /// What to do so that `host` has a password.
     pub fn advice(&self, host: &HostConfig) -> String {
-        if host.as_configured {
+        if host.in_memory.is_some() {
+            "give the password with HostSpec::password".to_owned()
+        } else if host.as_configured {
             let file = self.secret_file(host);
             format!(
                 "put the password in {} (chmod 600), or set SSH_MCP_SECRET_COMMAND",

@@ -1,7 +1,8 @@
 //! Safe, typed, fast remote operations over SSH: commands, files, jobs and tunnels.
 //!
-//! Hosts, keys, jumps and trusted host keys come from the user's own `~/.ssh/config`. The host
-//! needs only an SSH server, and this machine needs no `ssh` program.
+//! Hosts, keys, jumps and trusted host keys come from the user's own `~/.ssh/config`, or from a
+//! [`HostSpec`] built in code. The host needs only an SSH server, and this machine needs no `ssh`
+//! program.
 //!
 //! ```no_run
 //! # async fn run() -> sshops::Result<()> {
@@ -74,6 +75,7 @@ mod util;
 
 pub use client::{Client, ClientBuilder};
 pub use command::Command;
+pub use config::{HostSpec, PrivateKey};
 pub use error::{Effect, Error, ErrorKind, Result};
 pub use exec::{Child, Chunk, Pty, Sudo};
 pub use fan_out::FanOut;

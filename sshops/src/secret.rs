@@ -37,8 +37,9 @@ impl fmt::Debug for Secret {
 
 /// Looks up the password of a host, for its login and for sudo.
 ///
-/// It is asked only about plain aliases from the SSH config, and only once the host's key has
-/// been verified. It runs on a thread of its own and may block for up to a minute.
+/// It is asked only about plain aliases from the SSH config and hosts built in code without a
+/// password, and only once the host's key has been verified. It runs on a thread of its own and
+/// may block for up to a minute.
 pub trait SecretSource: Send + Sync + 'static {
     /// The password for `alias`, or `None` to fall back on `~/.ssh/<alias>.secret`.
     fn password(&self, alias: &str) -> Result<Option<Secret>>;

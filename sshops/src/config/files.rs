@@ -1,29 +1,48 @@
 //! Finds and reads the config files.
 
-use std::collections::{BTreeSet, HashMap};
-use std::io::Read;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use super::host_spec::HostSpec;
+use super::route::Route;
 use super::syntax::{self, Directive, File, Indexed};
 use super::tokens::{Local, Tokens};
 use crate::destination::Destination;
 use crate::error::{Error, Result, bail, err};
 use crate::sys::account::system_ssh_dir;
+use crate::sys::fs::OtherWriter;
 use crate::util::lock;
+use crate::{quote, sys};
 
 const MAX_FILE: u64 = 32 << 20;
 /// OpenSSH's own limit.
 const MAX_INCLUDE_DEPTH: usize = 16;
 
-/// The files that one `Include` argument names, in order.
-pub(super) type Group = Indexed<Arc<File>>;
+/// Which config files are read.
+#[derive(PartialEq)]
+pub(crate) enum Source {
+    /// The user's, and then the system's.
+    Default,
+    /// As `ssh -F`.
+    File(PathBuf),
+    /// Hosts built in code are the only ones.
+    None,
+}
+
+/// The files that one `Include` argument names.
+pub(super) struct Group {
+    pub files: Indexed<Arc<File>>,
+    /// Set if someone else could have written one of them.
+    refusal: Option<Error>,
+}
 
 pub(crate) struct ConfigFiles {
     pub(super) local: Local,
-    /// As `ssh -F`.
-    pub(super) explicit: Option<PathBuf>,
+    pub(super) source: Source,
     pub(super) options: Vec<Directive>,
+    in_code: Mutex<BTreeMap<String, Arc<Route>>>,
     /// Files are read anew each time, since a time stamp can miss an edit, but parsed once.
     parsed: Mutex<HashMap<PathBuf, Parsed>>,
 }
@@ -32,45 +51,75 @@ pub(crate) struct ConfigFiles {
 type Parsed = (Vec<u8>, Arc<File>);
 
 impl ConfigFiles {
-    pub fn new(home: PathBuf, explicit: Option<PathBuf>, options: &[String]) -> Result<Self> {
+    pub fn new(home: PathBuf, mut source: Source, options: &[String]) -> Result<Self> {
         let options =
             options.iter().filter_map(|option| Directive::from_option(option).transpose());
+        if let Source::File(path) = &mut source
+            && let Ok(below_home) = path.strip_prefix("~")
+        {
+            *path = home.join(below_home);
+        }
         Ok(Self {
-            explicit: explicit.map(|path| match path.strip_prefix("~") {
-                Ok(rest) => home.join(rest),
-                Err(_) => path,
-            }),
+            source,
             local: Local::new(home),
             options: options.collect::<Result<_>>()?,
+            in_code: Mutex::default(),
             parsed: Mutex::default(),
         })
     }
 
+    /// Adds a host built in code, and says whether it replaced one.
+    pub fn add(&self, host: HostSpec) -> Result<(Arc<Route>, bool)> {
+        let route = host.into_route(&self.options, &self.local)?;
+        let replaced = lock(&self.in_code).insert(route.label.clone(), route.clone());
+        Ok((route, replaced.is_some()))
+    }
+
+    pub fn remove(&self, name: &str) -> bool {
+        lock(&self.in_code).remove(name).is_some()
+    }
+
+    /// The host built in code that `destination` names, if any. No file is read.
+    pub fn built_in_code(&self, destination: &str) -> Result<Option<Arc<Route>>> {
+        let Destination { name, user, port } = Destination::parse(destination)?;
+        let route = lock(&self.in_code).get(&name).cloned();
+        if route.is_some() && (user.is_some() || port.is_some()) {
+            bail!(
+                InvalidInput,
+                "{name} is built in code, so {destination:?} cannot change its user or port. Add \
+                 another host for that"
+            );
+        }
+        Ok(route)
+    }
+
+    /// Reads the config. As in `ssh`, it is refused if someone else could have written the user's
+    /// file or any included one. A file given by name and the system's own are taken on trust.
     pub fn snapshot(&self) -> Result<Snapshot<'_>> {
-        let user_dir = self.local.home.join(".ssh");
-        let paths = match &self.explicit {
-            Some(path) if path == Path::new("none") => vec![],
-            Some(path) => vec![(path.clone(), user_dir)],
-            None => vec![
-                (user_dir.join("config"), user_dir),
-                (system_ssh_dir().join("ssh_config"), system_ssh_dir().into()),
-            ],
-        };
-        let mut roots = Vec::new();
-        for (path, include_dir) in paths {
-            match self.read(&path)? {
-                Some(file) => roots.push((file, include_dir)),
-                None if self.explicit.is_some() => {
-                    bail!(
-                        Config,
-                        "the SSH config {} does not exist. Correct -F or SSH_CONFIG_PATH",
-                        path.display()
-                    )
-                }
-                None => {}
+        let (user_dir, system_dir) = (self.local.home.join(".ssh"), system_ssh_dir());
+        let (mut roots, mut refusal) = (Vec::new(), None);
+        match &self.source {
+            Source::None => {}
+            Source::File(path) if path == Path::new("none") => {}
+            Source::File(path) => match self.read(path, &mut None)? {
+                Some(file) => roots.push((file, user_dir)),
+                None => bail!(
+                    Config,
+                    "the SSH config {} does not exist. Correct -F or SSH_CONFIG_PATH",
+                    path.display()
+                ),
+            },
+            Source::Default => {
+                let user = self.read(&user_dir.join("config"), &mut refusal)?;
+                roots.extend(user.map(|file| (file, user_dir)));
+                let system = self.read(&system_dir.join("ssh_config"), &mut None)?;
+                roots.extend(system.map(|file| (file, system_dir.to_owned())));
             }
         }
-        Ok(Snapshot { files: self, roots, groups: HashMap::new(), exec_results: HashMap::new() })
+        let mut snapshot =
+            Snapshot { files: self, roots, groups: HashMap::new(), exec_results: HashMap::new() };
+        let included = snapshot.read_all_includes();
+        refusal.or(included).map_or(Ok(snapshot), Err)
     }
 
     pub fn home(&self) -> &Path {
@@ -83,17 +132,21 @@ impl ConfigFiles {
         lock(&self.parsed).keys().cloned().collect()
     }
 
-    fn read(&self, path: &Path) -> Result<Option<Arc<File>>> {
+    /// Sets `refusal`, unless it is set, if someone else could have written the file.
+    fn read(&self, path: &Path, refusal: &mut Option<Error>) -> Result<Option<Arc<File>>> {
         let mut bytes = Vec::new();
-        match std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes))
-        {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+        let read = std::fs::File::open(path).and_then(|file| {
+            (&file).take(MAX_FILE + 1).read_to_end(&mut bytes)?;
+            sys::fs::other_writer(&file)
+        });
+        match read {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(error) => bail!(Config, "cannot read the SSH config {}: {error}", path.display()),
-            Ok(size) if size as u64 > MAX_FILE => {
+            Ok(_) if bytes.len() as u64 > MAX_FILE => {
                 bail!(Config, "the SSH config {} is larger than 32 MiB", path.display())
             }
-            Ok(_) => {}
+            Ok(Some(writer)) => _ = refusal.get_or_insert_with(|| refuse(path, writer)),
+            Ok(None) => {}
         }
         let mut parsed = lock(&self.parsed);
         if let Some((_, file)) = parsed.get(path).filter(|(known, _)| *known == bytes) {
@@ -130,6 +183,11 @@ impl Snapshot<'_> {
                 .origin
                 .error("the Include lines form a loop, or nest more than 16 deep"));
         }
+        let group = self.read_group(include, glob, dir)?;
+        group.refusal.clone().map_or(Ok(group), Err)
+    }
+
+    fn read_group(&mut self, include: &Directive, glob: &str, dir: &Path) -> Result<Arc<Group>> {
         let glob = Path::new(&glob::Pattern::escape(&dir.to_string_lossy())).join(glob);
         if let Some(group) = self.groups.get(&glob) {
             return Ok(group.clone());
@@ -139,21 +197,49 @@ impl Snapshot<'_> {
         let dot_file = |path: &Path| {
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
         };
-        let mut files = Vec::new();
+        let (mut files, mut refusal) = (Vec::new(), None);
         for path in paths {
             let path = path.map_err(|error| include.origin.error(error))?;
             if !path.is_dir() && (dot_file(&glob) || !dot_file(&path)) {
-                files.extend(self.files.read(&path)?);
+                files.extend(self.files.read(&path, &mut refusal)?);
             }
         }
-        let group = Arc::new(Indexed::new(files, |file| file.only_names()));
+        let group =
+            Arc::new(Group { files: Indexed::new(files, |file| file.only_names()), refusal });
         self.groups.insert(glob, group.clone());
         Ok(group)
     }
 
-    /// The names without wildcards on `Host` lines, sorted.
+    /// The `Include` arguments of `file` that name the same files for every host.
+    fn fixed_includes<'f>(&self, file: &'f File) -> Vec<(&'f Directive, String)> {
+        let tokens = &Tokens { local: &self.files.local, remote: None };
+        let directives = file.items.iter().flat_map(|block| &block.body);
+        let includes = directives.filter(|directive| directive.keyword == "Include");
+        let args = includes.flat_map(|include| include.args.iter().map(move |arg| (include, arg)));
+        args.filter_map(|(include, arg)| Some((include, tokens.path(arg).ok()?))).collect()
+    }
+
+    /// Gives the first refusal, even of a file that only some hosts include, as `ssh` does. Other
+    /// faults wait for a host that they concern.
+    fn read_all_includes(&mut self) -> Option<Error> {
+        let (mut waiting, mut seen, mut refusal) = (self.roots.clone(), HashSet::new(), None);
+        while let Some((file, dir)) = waiting.pop() {
+            for (include, glob) in self.fixed_includes(&file) {
+                if seen.insert(dir.join(&glob))
+                    && let Ok(group) = self.read_group(include, &glob, &dir)
+                {
+                    refusal = refusal.or_else(|| group.refusal.clone());
+                    waiting
+                        .extend(group.files.items.iter().map(|file| (file.clone(), dir.clone())));
+                }
+            }
+        }
+        refusal
+    }
+
+    /// The hosts built in code and the names without wildcards on `Host` lines, sorted.
     pub fn aliases(&mut self) -> Result<BTreeSet<String>> {
-        let mut aliases = BTreeSet::new();
+        let mut aliases = lock(&self.files.in_code).keys().cloned().collect();
         for (file, dir) in self.roots.clone() {
             self.collect_aliases(&file, &dir, 0, &mut aliases)?;
         }
@@ -167,27 +253,14 @@ impl Snapshot<'_> {
         depth: usize,
         aliases: &mut BTreeSet<String>,
     ) -> Result<()> {
-        for block in &file.items {
-            let names = block
-                .header
-                .iter()
-                .filter(|header| header.keyword == "Host")
-                .flat_map(|header| &header.args);
-            aliases.extend(
-                names
-                    .filter(|name| Destination::parse(name).is_ok_and(|d| d.name == **name))
-                    .cloned(),
-            );
-            for include in block.body.iter().filter(|directive| directive.keyword == "Include") {
-                // An argument that depends on the host names no file until there is a host.
-                let tokens = Tokens { local: &self.files.local, remote: None };
-                let globs: Vec<_> =
-                    include.args.iter().filter_map(|arg| tokens.path(arg).ok()).collect();
-                for glob in globs {
-                    for file in &self.include(include, &glob, dir, depth)?.items {
-                        self.collect_aliases(file, dir, depth + 1, aliases)?;
-                    }
-                }
+        let headers = file.items.iter().filter_map(|block| block.header.as_ref());
+        let names = headers.filter(|header| header.keyword == "Host").flat_map(|host| &host.args);
+        aliases.extend(
+            names.filter(|name| Destination::parse(name).is_ok_and(|d| d.name == **name)).cloned(),
+        );
+        for (include, glob) in self.fixed_includes(file) {
+            for file in &self.include(include, &glob, dir, depth)?.files.items {
+                self.collect_aliases(file, dir, depth + 1, aliases)?;
             }
         }
         Ok(())
@@ -203,6 +276,16 @@ impl Snapshot<'_> {
     }
 }
 
-pub(super) fn no_local_user() -> Error {
-    err!(Config, "this account has no user name. Set User in the SSH config, or write user@host")
+fn refuse(path: &Path, writer: OtherWriter) -> Error {
+    let path = quote::word(&path.to_string_lossy());
+    let (fault, remedy) = match writer {
+        OtherWriter::Owner => ("belongs to another user", "chown \"$USER\""),
+        OtherWriter::Group => ("is writable by its group", "chmod go-w"),
+        OtherWriter::Everyone => ("is writable by everyone", "chmod go-w"),
+    };
+    err!(
+        Config,
+        "the SSH config {path} {fault}. A config can run commands, so this one has bad owner or \
+         permissions and is not used. Check what it holds, and run: {remedy} {path}"
+    )
 }

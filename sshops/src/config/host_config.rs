@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::algorithms::{CIPHERS, KEY_EXCHANGES, KEY_TYPES, MACS};
-use super::evaluate::{Values, parse_flag};
+use super::keys::InMemory;
+use super::keywords;
 use super::syntax::Directive;
 use super::tokens::{Local, Tokens};
-use super::{files, keywords};
+use super::values::{Values, parse_flag};
 use crate::destination::parse_port;
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::pattern;
 use crate::sys::account::system_ssh_dir;
 
@@ -49,6 +50,8 @@ pub(crate) struct HostConfig {
     pub name: String,
     /// A plain alias from the config, with nothing that sends it elsewhere or as someone else.
     pub as_configured: bool,
+    /// Set for a host built in code.
+    pub in_memory: Option<InMemory>,
     /// An alias that the name may be a slip for.
     pub near_alias: Option<String>,
     /// The `sshops` command and flags that resolve the host in the same way.
@@ -130,6 +133,7 @@ impl HostConfig {
         Ok(Self {
             name: values.name.clone(),
             as_configured: false,
+            in_memory: None,
             near_alias: None,
             cli: String::new(),
             hostname,
@@ -273,7 +277,10 @@ pub(super) fn address(values: &Values, local: &Local) -> Result<(String, String,
             .tokens(local)?
             .text(directive.single()?)
             .map_err(|why| directive.origin.error(why))?,
-        None if local.user().is_empty() => return Err(files::no_local_user()),
+        None if local.user().is_empty() => bail!(
+            Config,
+            "this account has no user name. Set User in the SSH config, or write user@host"
+        ),
         None => local.user().to_owned(),
     };
     Ok((values.hostname()?, user, values.parsed("Port", "1 to 65535", parse_port)?.unwrap_or(22)))

@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 
 use russh::keys::PublicKey;
 
-use super::line::{Line, Marker, hashed};
-use super::{ServerKey, recorded_name};
+use super::line::{Line, Marker, hashed, recorded_name};
+use super::server_key::ServerKey;
 use crate::config::HostConfig;
-use crate::error::{Error, Result, err};
+use crate::error::{Error, Result, bail, err};
 use crate::util::random_hex;
 use crate::{pattern, sys};
 
 /// Appends the key to the first `UserKnownHostsFile`, and names that file.
 pub(crate) fn record(host: &HostConfig, presented: &ServerKey) -> Result<PathBuf> {
+    check_uses_files(host)?;
     let path = host
         .user_known_hosts
         .first()
@@ -33,6 +34,13 @@ pub(crate) fn record(host: &HostConfig, presented: &ServerKey) -> Result<PathBuf
     Ok(path.clone())
 }
 
+fn check_uses_files(host: &HostConfig) -> Result<()> {
+    if host.in_memory.is_some() {
+        bail!(Unsupported, "a host built in code has no known_hosts. Set its HostSpec::host_key");
+    }
+    Ok(())
+}
+
 fn append(path: &Path, line: &str) -> io::Result<()> {
     if let Some(directory) = path.parent() {
         sys::fs::private_dir().recursive(true).create(directory)?;
@@ -49,6 +57,7 @@ fn append(path: &Path, line: &str) -> io::Result<()> {
 ///
 /// Authorities, revocations, wildcards and the other names on a line stay.
 pub(crate) fn forget(host: &HostConfig) -> Result<usize> {
+    check_uses_files(host)?;
     let name = recorded_name(host);
     let files = host.user_known_hosts.iter().filter(|path| path.is_file());
     files

@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use ring::hmac;
 use russh::keys::ssh_key::public::KeyData;
 
+use crate::config::HostConfig;
 use crate::pattern;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +49,15 @@ impl<'a> Line<'a> {
         let key_type =
             if self.key_type.starts_with("rsa-sha2-") { "ssh-rsa" } else { self.key_type };
         (key.algorithm().as_str() == key_type).then(|| key.key_data().clone())
+    }
+}
+
+/// The name under which the host is recorded.
+pub(super) fn recorded_name(host: &HostConfig) -> String {
+    match (&host.host_key_alias, host.port) {
+        (Some(alias), _) => alias.clone(),
+        (None, 22) => host.hostname.clone(),
+        (None, port) => format!("[{}]:{port}", host.hostname),
     }
 }
 

@@ -46,13 +46,17 @@ impl Peer {
     }
 
     async fn greet(&self, known: &KnownHosts, attempt: &Attempt) -> Result<Greeted> {
+        transport::find_pinned_key(known, |known| self.knock(known, attempt)).await
+    }
+
+    async fn knock(&self, known: KnownHosts, attempt: &Attempt) -> Result<Greeted> {
         let mut knocks = 1;
         let window = if self.is_private() { TUNNEL_WINDOW } else { self.pool.window };
         loop {
             match transport::greet(
                 self.link(attempt).await?,
                 &self.route.host,
-                known,
+                &known,
                 window,
                 attempt,
             )

@@ -10,7 +10,7 @@ use russh::client::Msg;
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
 use tokio_util::sync::CancellationToken;
 
-use super::handler::{ChannelState, Shared};
+use super::shared::{ChannelState, Shared};
 use crate::util::lock;
 
 pub(crate) enum Event {

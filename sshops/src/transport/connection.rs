@@ -11,7 +11,8 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 
-use super::handler::{Handler, Shared};
+use super::handler::{Handler, Listeners};
+use super::shared::Shared;
 use super::{Channel, Greeted};
 use crate::config::HostConfig;
 use crate::error::{Error, err};
@@ -79,6 +80,7 @@ impl From<russh::Error> for OpenError {
 pub(crate) struct Connection {
     handle: Handle<Handler>,
     shared: Arc<Shared>,
+    listeners: Listeners,
     _end_on_drop: DropGuard,
     pub key: ServerKey,
     /// Something vouches for the host key, so secrets may be sent.
@@ -98,7 +100,7 @@ impl Connection {
         verified: bool,
         needs_person: bool,
     ) -> Self {
-        let Greeted { handle, shared, end_on_drop, key } = peer;
+        let Greeted { handle, shared, listeners, end_on_drop, key } = peer;
         let agent = host.forward_agent.clone().filter(|_| verified);
         *lock(&shared.forwarded_agent) =
             agent.map(|socket| (socket, handle.agent_session_binding().cloned()));
@@ -107,6 +109,7 @@ impl Connection {
         Self {
             handle,
             shared,
+            listeners,
             _end_on_drop: end_on_drop,
             key,
             verified,
@@ -166,12 +169,12 @@ impl Connection {
         let granted = self.handle.tcpip_forward(address, port.into()).await?;
         let port =
             if port == 0 { u16::try_from(granted).map_err(|_| OpenError::Refused)? } else { port };
-        lock(&self.shared.listeners).insert(port.into(), arrivals);
+        lock(&self.listeners).insert(port.into(), arrivals);
         Ok(port)
     }
 
     pub async fn stop_listening(&self, address: &str, port: u16) {
-        lock(&self.shared.listeners).remove(&port.into());
+        lock(&self.listeners).remove(&port.into());
         let _ = self.handle.cancel_tcpip_forward(address, port.into()).await;
     }
 

@@ -21,11 +21,11 @@ const HEAD_START: Duration = Duration::from_millis(250);
 
 pub(crate) async fn dial(host: &HostConfig, attempt: &Attempt) -> Result<Link> {
     if let Proxy::Command { expanded, passes_fd, .. } = &host.proxy {
-        let link = attempt
+        let (stream, proxy) = attempt
             .limit("waiting for the ProxyCommand", proxy::start(expanded, *passes_fd))
             .await?;
         attempt.done("connect", "ProxyCommand started");
-        return Ok(link);
+        return Ok(Link { io: Box::new(stream), proxy: Some(proxy) });
     }
     let doing = format!("connecting to {} port {}", host.hostname, host.port);
     let (stream, address) =
@@ -38,7 +38,10 @@ pub(crate) async fn dial(host: &HostConfig, attempt: &Attempt) -> Result<Link> {
 async fn resolve(host: &HostConfig) -> Result<Vec<SocketAddr>> {
     let found =
         tokio::net::lookup_host((host.hostname.as_str(), host.port)).await.map_err(|error| {
-            let advice = "Check the name; `sshops hosts` or ssh_hosts lists the aliases";
+            let advice = match host.in_memory {
+                Some(_) => "Check the host's address",
+                None => "Check the name; `sshops hosts` or ssh_hosts lists the aliases",
+            };
             err!(Connect, "cannot resolve {}: {error}. {advice}", host.hostname)
         })?;
     let unwanted = |address: &SocketAddr| {

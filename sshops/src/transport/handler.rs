@@ -1,83 +1,29 @@
 //! What russh reports about a connection, and the channels that a server may open to us.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use russh::client::{ChannelOpenHandle, DisconnectReason, Msg, Session};
 use russh::keys::PublicKeyOrCertificate;
-use russh::keys::agent::AgentSessionBinding;
 use russh::keys::agent::client::AgentClient;
 use russh::{ChannelId, Error};
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
-use super::wire::Pulse;
+use super::shared::Shared;
 use super::{Channel, Stream};
 use crate::known_hosts::ServerKey;
 use crate::sys;
 use crate::util::lock;
 
-#[derive(Default)]
-pub(super) struct Facts {
-    pub key: Option<ServerKey>,
-    /// The server's version line.
-    pub software: String,
-    pub algorithms: String,
-    /// What the server showed before the login.
-    pub banner: String,
-    pub end_reason: Option<String>,
-}
-
-pub(super) struct ChannelState {
-    pub closed: CancellationToken,
-    /// Bytes received and not yet read.
-    pub backlog: AtomicUsize,
-}
-
-pub(super) struct Shared {
-    pub runtime: tokio::runtime::Handle,
-    pub ended: CancellationToken,
-    pub pulse: Arc<Pulse>,
-    pub facts: Mutex<Facts>,
-    pub channels: Mutex<HashMap<ChannelId, Arc<ChannelState>>>,
-    /// Remote forwardings that we asked for, by port.
-    pub listeners: Mutex<HashMap<u32, mpsc::Sender<Channel>>>,
-    pub forwarded_agent: Mutex<Option<(PathBuf, Option<AgentSessionBinding>)>>,
-}
-
-impl Shared {
-    pub fn new() -> Arc<Self> {
-        Arc::new(Self {
-            runtime: tokio::runtime::Handle::current(),
-            ended: CancellationToken::new(),
-            pulse: Arc::default(),
-            facts: Mutex::default(),
-            channels: Mutex::default(),
-            listeners: Mutex::default(),
-            forwarded_agent: Mutex::default(),
-        })
-    }
-
-    pub fn channel_state(&self, id: ChannelId) -> Arc<ChannelState> {
-        let new = || {
-            Arc::new(ChannelState {
-                closed: self.ended.child_token(),
-                backlog: AtomicUsize::new(0),
-            })
-        };
-        lock(&self.channels).entry(id).or_insert_with(new).clone()
-    }
-
-    pub fn end(&self, reason: impl Into<String>) {
-        lock(&self.facts).end_reason.get_or_insert_with(|| reason.into());
-        self.ended.cancel();
-    }
-}
+/// The remote forwardings that we asked for, by port.
+pub(super) type Listeners = Arc<Mutex<HashMap<u32, mpsc::Sender<Channel>>>>;
 
 /// russh refuses each kind of channel that has no method here.
-pub(super) struct Handler(pub Arc<Shared>);
+pub(super) struct Handler {
+    pub shared: Arc<Shared>,
+    pub listeners: Listeners,
+}
 
 impl russh::client::Handler for Handler {
     type Error = Error;
@@ -88,7 +34,7 @@ impl russh::client::Handler for Handler {
         &mut self,
         presented: &PublicKeyOrCertificate,
     ) -> Result<bool, Error> {
-        lock(&self.0.facts).key = Some(match presented {
+        lock(&self.shared.facts).key = Some(match presented {
             PublicKeyOrCertificate::PublicKey { key, .. } => {
                 ServerKey { key: key.key_data().clone(), certificate: None }
             }
@@ -106,14 +52,14 @@ impl russh::client::Handler for Handler {
         names: &russh::Names,
         session: &mut Session,
     ) -> Result<(), Error> {
-        let mut facts = lock(&self.0.facts);
+        let mut facts = lock(&self.shared.facts);
         facts.software = String::from_utf8_lossy(session.remote_sshid()).into_owned();
         facts.algorithms = format!("{}, {}", names.kex.as_ref(), names.client_cipher.as_ref());
         Ok(())
     }
 
     async fn auth_banner(&mut self, banner: &str, _: &mut Session) -> Result<(), Error> {
-        lock(&self.0.facts).banner = crate::text::excerpt(banner.as_bytes());
+        lock(&self.shared.facts).banner = crate::text::excerpt(banner.as_bytes());
         Ok(())
     }
 
@@ -124,19 +70,19 @@ impl russh::client::Handler for Handler {
         _: u32,
         _: &mut Session,
     ) -> Result<(), Error> {
-        self.0.channel_state(id);
+        self.shared.channel_state(id);
         Ok(())
     }
 
     async fn data(&mut self, id: ChannelId, data: &[u8], _: &mut Session) -> Result<(), Error> {
-        if let Some(state) = lock(&self.0.channels).get(&id) {
+        if let Some(state) = lock(&self.shared.channels).get(&id) {
             state.backlog.fetch_add(data.len(), Relaxed);
         }
         Ok(())
     }
 
     async fn channel_close(&mut self, id: ChannelId, _: &mut Session) -> Result<(), Error> {
-        if let Some(state) = lock(&self.0.channels).get(&id) {
+        if let Some(state) = lock(&self.shared.channels).get(&id) {
             state.closed.cancel();
         }
         Ok(())
@@ -152,10 +98,10 @@ impl russh::client::Handler for Handler {
         reply: ChannelOpenHandle,
         _: &mut Session,
     ) -> Result<(), Error> {
-        let listener = lock(&self.0.listeners).get(&port).cloned();
+        let listener = lock(&self.listeners).get(&port).cloned();
         if let Some(room) = listener.and_then(|listener| listener.try_reserve_owned().ok()) {
             reply.accept().await;
-            room.send(Channel::new(channel, self.0.clone()));
+            room.send(Channel::new(channel, self.shared.clone()));
         }
         Ok(())
     }
@@ -166,10 +112,12 @@ impl russh::client::Handler for Handler {
         reply: ChannelOpenHandle,
         _: &mut Session,
     ) -> Result<(), Error> {
-        let Some((socket, binding)) = lock(&self.0.forwarded_agent).clone() else { return Ok(()) };
+        let Some((socket, binding)) = lock(&self.shared.forwarded_agent).clone() else {
+            return Ok(());
+        };
         reply.accept().await;
-        let mut remote = Stream::new(Channel::new(channel, self.0.clone()));
-        let ended = self.0.ended.clone();
+        let mut remote = Stream::new(Channel::new(channel, self.shared.clone()));
+        let ended = self.shared.ended.clone();
         tokio::spawn(ended.run_until_cancelled_owned(async move {
             let mut agent = sys::net::connect_local(socket).await?;
             if let Some(binding) = binding {
@@ -182,7 +130,7 @@ impl russh::client::Handler for Handler {
     }
 
     async fn disconnected(&mut self, reason: DisconnectReason<Error>) -> Result<(), Error> {
-        self.0.end(match reason {
+        self.shared.end(match reason {
             DisconnectReason::ReceivedDisconnect(info) => {
                 format!("the server disconnected: {}", info.message)
             }

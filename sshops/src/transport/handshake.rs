@@ -7,18 +7,20 @@ use russh::keys::Algorithm;
 use russh::{AlgorithmKind, Preferred, SshId, cipher, compression, kex, mac};
 use tokio_util::sync::DropGuard;
 
-use super::handler::{Handler, Shared, describe};
+use super::handler::{Handler, Listeners, describe};
+use super::shared::Shared;
 use super::wire::Wire;
 use super::{Attempt, Link};
 use crate::config::HostConfig;
-use crate::error::{Error, err};
-use crate::known_hosts::{KnownHosts, ServerKey};
+use crate::error::{Error, Result, err};
+use crate::known_hosts::{KnownHosts, ServerKey, Verdict};
 use crate::util::lock;
 
 /// A connection whose server has shown its key. Nobody has judged the key or logged in.
 pub(crate) struct Greeted {
     pub(super) handle: Handle<Handler>,
     pub(super) shared: Arc<Shared>,
+    pub(super) listeners: Listeners,
     pub(super) end_on_drop: DropGuard,
     pub key: ServerKey,
 }
@@ -37,14 +39,14 @@ pub(crate) async fn greet(
     window: u32,
     attempt: &Attempt,
 ) -> Result<Greeted, GreetError> {
-    let shared = Shared::new();
+    let (shared, listeners) = (Shared::new(), Listeners::default());
     let end_on_drop = shared.ended.clone().drop_guard();
     let proxy_stderr = link.proxy.as_ref().map(|proxy| proxy.stderr.clone());
     let wire = Wire::new(link, shared.pulse.clone(), shared.ended.clone());
     let exchange = russh::client::connect_stream(
         Arc::new(config(host, known, window)),
         wire,
-        Handler(shared.clone()),
+        Handler { shared: shared.clone(), listeners: listeners.clone() },
     );
     let mut turned_away = false;
     let result = attempt.limit("waiting for the SSH handshake", async {
@@ -62,13 +64,31 @@ pub(crate) async fn greet(
         ))
     });
     match (result, proxy_stderr) {
-        (Ok((handle, key)), _) => Ok(Greeted { handle, shared, end_on_drop, key }),
+        (Ok((handle, key)), _) => Ok(Greeted { handle, shared, listeners, end_on_drop, key }),
         (Err(error), None) => Err(GreetError { error, turned_away }),
         (Err(error), Some(stderr)) => Err(GreetError {
             error: err!(Connect, "{error}. {}", stderr.remark().await),
             turned_away: false,
         }),
     }
+}
+
+/// A pinned fingerprint does not say its key's type, so the server may have shown another of its
+/// keys. This asks for each in turn. If none is pinned, the first stands.
+pub(crate) async fn find_pinned_key<F: Future<Output = Result<Greeted>>>(
+    known: &KnownHosts,
+    greet: impl Fn(KnownHosts) -> F,
+) -> Result<Greeted> {
+    let first = greet(known.clone()).await?;
+    let mut next = known.preferring_another_type(&first.key);
+    while let Some(known) = next {
+        let greeted = greet(known.clone()).await?;
+        if matches!(known.verdict(&greeted.key), Verdict::Trusted) {
+            return Ok(greeted);
+        }
+        next = known.preferring_another_type(&greeted.key);
+    }
+    Ok(first)
 }
 
 fn explain(error: &russh::Error) -> Error {

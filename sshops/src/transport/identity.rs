@@ -12,7 +12,7 @@ use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Certificate, HashAlg, PrivateKey, PublicKey, decode_secret_key};
 use zeroize::Zeroizing;
 
-use crate::config::HostConfig;
+use crate::config::{HostConfig, pem};
 use crate::credentials::Credentials;
 use crate::sys;
 use crate::sys::fs::Privacy;
@@ -68,8 +68,7 @@ impl Keyring {
             let passphrase = passphrase
                 .ok_or("it needs a passphrase: load it with ssh-add, or set SSH_ASKPASS")?;
             let encrypted = text.clone();
-            if let Some(key) =
-                blocking(move || super::pem::decrypt(&encrypted, passphrase.expose())).await
+            if let Some(key) = blocking(move || pem::decrypt(&encrypted, passphrase.expose())).await
             {
                 return Ok(lock(&self.unlocked)
                     .entry(sha256_hex(text.as_bytes()))
@@ -77,8 +76,7 @@ impl Keyring {
                     .clone());
             }
         }
-        Err("the passphrase was wrong, or the file uses an outdated cipher, which ssh-keygen -p \
-             replaces")
+        Err(pem::UNOPENED)
     }
 }
 
@@ -96,6 +94,15 @@ impl Identities {
         binding: Option<&AgentSessionBinding>,
         keyring: &Keyring,
     ) -> Self {
+        if let Some(given) = &host.in_memory {
+            let identity = |key: &crate::config::PrivateKey| Identity {
+                label: format!("key {}", key.fingerprint()),
+                public: Some(key.0.public_key().key_data().clone()),
+                certificate: None,
+                holder: Holder::Memory(key.0.clone()),
+            };
+            return Self { list: given.keys.iter().map(identity).collect(), ..Self::default() };
+        }
         let mut found = Self::default();
         let held = found.ask_agent(host, binding).await;
         let mut certificates: Vec<_> =
@@ -236,10 +243,7 @@ fn read_private(path: &Path, keyring: &Keyring) -> Result<(Option<KeyData>, Hold
     let key =
         match keyring.get(&text).map_or_else(|| decode_secret_key(&text, None).map(Arc::new), Ok) {
             Ok(key) => key,
-            Err(error)
-                if matches!(error, russh::keys::Error::KeyIsEncrypted)
-                    || text.contains("ENCRYPTED") =>
-            {
+            Err(error) if pem::is_encrypted(&text, &error) => {
                 let public = PrivateKey::from_openssh(text.as_bytes())
                     .ok()
                     .map(|key| key.public_key().key_data().clone());

@@ -386,6 +386,9 @@ impl Login<'_> {
         let notes: String =
             self.identities.notes.iter().chain(&ended).map(|note| format!("; {note}")).collect();
         let advice = match ended.is_some_and(|reason| reason.contains("Too many")) {
+            _ if self.host.in_memory.is_some() => {
+                "Check the user, key and password of the HostSpec, and authorized_keys on the host"
+            }
             true => "Set IdentitiesOnly yes and an IdentityFile for this host",
             false => {
                 "Check User and IdentityFile in the SSH config, and authorized_keys on the host"

@@ -1,4 +1,4 @@
-//! One SSH connection: dialling, trust, login and channels. Only this layer speaks to russh.
+//! One SSH connection: dialling, trust, login and channels. Only this layer uses russh's client.
 
 mod attempt;
 mod channel;
@@ -8,8 +8,8 @@ mod handler;
 mod handshake;
 mod identity;
 mod login;
-mod pem;
 mod proxy;
+mod shared;
 mod stream;
 mod verify;
 mod wire;
@@ -20,7 +20,7 @@ pub(crate) use channel::{Channel, Event, Writer};
 pub use connection::Endpoint;
 pub(crate) use connection::{Connection, OpenError};
 pub(crate) use dial::dial;
-pub(crate) use handshake::{Greeted, greet};
+pub(crate) use handshake::{Greeted, find_pinned_key, greet};
 pub(crate) use identity::Keyring;
 pub use stream::Stream;
 pub(crate) use verify::{is_known, verify};

@@ -9,7 +9,6 @@ use tokio::process::{Child, ChildStderr};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::Link;
 use crate::error::{Result, err};
 use crate::sys::net::{self, LocalStream};
 use crate::sys::process;
@@ -70,7 +69,7 @@ impl Drop for ProxyProcess {
     }
 }
 
-pub(super) async fn start(command: &str, passes_fd: bool) -> Result<Link> {
+pub(super) async fn start(command: &str, passes_fd: bool) -> Result<(LocalStream, ProxyProcess)> {
     let (socket, proxy) =
         spawn(command).map_err(|error| err!(Connect, "cannot start the ProxyCommand: {error}"))?;
     let socket = match passes_fd {
@@ -78,7 +77,7 @@ pub(super) async fn start(command: &str, passes_fd: bool) -> Result<Link> {
         true => net::receive_socket(&socket).await,
     };
     match socket {
-        Ok(socket) => Ok(Link { io: Box::new(socket), proxy: Some(proxy) }),
+        Ok(socket) => Ok((socket, proxy)),
         Err(error) => {
             Err(err!(Connect, "ProxyUseFdpass: {error}. {}", proxy.stderr.clone().remark().await))
         }

@@ -6,7 +6,7 @@ use super::Attempt;
 use crate::config::{Route, Strictness};
 use crate::credentials::Credentials;
 use crate::error::{Error, Result, bail, err};
-use crate::known_hosts::{self, Entry, KnownHosts, ServerKey, Verdict};
+use crate::known_hosts::{self, KnownHosts, ServerKey, Verdict};
 use crate::quote;
 
 /// Fails unless we may go on. `false` means that we go on with a key that nothing vouches for,
@@ -50,7 +50,13 @@ pub(crate) async fn verify(
                 }
                 Strictness::Ask | Strictness::Yes => false,
             };
-            if !accepted {
+            if !accepted && host.in_memory.is_some() {
+                bail!(
+                    HostKeyUnknown,
+                    "no host key is pinned, and the host shows {key}. Compare that with the \
+                     host's own, and then give it to HostSpec::host_key"
+                );
+            } else if !accepted {
                 bail!(
                     HostKeyUnknown,
                     "the host key {key} is not known{}. A person should compare it with the \
@@ -81,7 +87,7 @@ pub(crate) fn is_known(route: &Route, known: &KnownHosts, key: &ServerKey) -> Re
     }
 }
 
-fn revoked(key: &ServerKey, entry: &Entry) -> Error {
+fn revoked(key: &ServerKey, entry: &str) -> Error {
     err!(
         HostKeyRevoked,
         "the host key {key} is revoked by the entry for {entry}. Ask the host's owner for a new \
@@ -89,7 +95,15 @@ fn revoked(key: &ServerKey, entry: &Entry) -> Error {
     )
 }
 
-fn changed(route: &Route, key: &ServerKey, entry: &Entry) -> Error {
+fn changed(route: &Route, key: &ServerKey, entry: &str) -> Error {
+    if route.host.in_memory.is_some() {
+        return err!(
+            HostKeyChanged,
+            "the host shows the key {key}, but the pinned one is {entry}. Someone may be \
+             intercepting the connection. If the owner confirms the new key, give it to \
+             HostSpec::host_key"
+        );
+    }
     let (cli, label) = (&route.host.cli, quote::word(&route.label));
     err!(
         HostKeyChanged,

@@ -2,9 +2,11 @@
 
 mod api;
 mod config;
+mod config_permissions;
 mod exec;
 mod faults;
 mod files;
+mod in_code;
 mod jobs;
 mod listing;
 mod login;

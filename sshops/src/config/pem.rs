@@ -7,8 +7,17 @@ use cbc::cipher::{BlockModeDecrypt, KeyIvInit};
 use russh::keys::{PrivateKey, decode_secret_key};
 use zeroize::Zeroizing;
 
+/// Why [`decrypt`] gave nothing.
+pub(crate) const UNOPENED: &str =
+    "the passphrase was wrong, or the file uses an outdated cipher, which ssh-keygen -p replaces";
+
+/// Whether `text` failed to decode, with `error`, for want of a passphrase.
+pub(crate) fn is_encrypted(text: &str, error: &russh::keys::Error) -> bool {
+    matches!(error, russh::keys::Error::KeyIsEncrypted) || text.contains("ENCRYPTED")
+}
+
 /// `None` for a wrong passphrase, or a cipher that `ssh-keygen` and `openssl` do not write today.
-pub(super) fn decrypt(text: &str, passphrase: &str) -> Option<PrivateKey> {
+pub(crate) fn decrypt(text: &str, passphrase: &str) -> Option<PrivateKey> {
     let Some(header) = text.lines().find_map(|line| line.strip_prefix("DEK-Info: ")) else {
         return decode_secret_key(text, Some(passphrase)).ok();
     };

@@ -1,0 +1,68 @@
+//! The state of a connection that its handler and its channels share.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex};
+
+use russh::ChannelId;
+use russh::keys::agent::AgentSessionBinding;
+use tokio_util::sync::CancellationToken;
+
+use super::wire::Pulse;
+use crate::known_hosts::ServerKey;
+use crate::util::lock;
+
+#[derive(Default)]
+pub(super) struct Facts {
+    pub key: Option<ServerKey>,
+    /// The server's version line.
+    pub software: String,
+    pub algorithms: String,
+    /// What the server showed before the login.
+    pub banner: String,
+    pub end_reason: Option<String>,
+}
+
+pub(super) struct ChannelState {
+    pub closed: CancellationToken,
+    /// Bytes received and not yet read.
+    pub backlog: AtomicUsize,
+}
+
+pub(super) struct Shared {
+    pub runtime: tokio::runtime::Handle,
+    pub ended: CancellationToken,
+    pub pulse: Arc<Pulse>,
+    pub facts: Mutex<Facts>,
+    pub channels: Mutex<HashMap<ChannelId, Arc<ChannelState>>>,
+    pub forwarded_agent: Mutex<Option<(PathBuf, Option<AgentSessionBinding>)>>,
+}
+
+impl Shared {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            runtime: tokio::runtime::Handle::current(),
+            ended: CancellationToken::new(),
+            pulse: Arc::default(),
+            facts: Mutex::default(),
+            channels: Mutex::default(),
+            forwarded_agent: Mutex::default(),
+        })
+    }
+
+    pub fn channel_state(&self, id: ChannelId) -> Arc<ChannelState> {
+        let new = || {
+            Arc::new(ChannelState {
+                closed: self.ended.child_token(),
+                backlog: AtomicUsize::new(0),
+            })
+        };
+        lock(&self.channels).entry(id).or_insert_with(new).clone()
+    }
+
+    pub fn end(&self, reason: impl Into<String>) {
+        lock(&self.facts).end_reason.get_or_insert_with(|| reason.into());
+        self.ended.cancel();
+    }
+}
