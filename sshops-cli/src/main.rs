@@ -117,3 +117,9 @@ async fn dispatch(context: &Context, command: Command) -> Result<u8> {
         Command::Man { directory } => manual::man(directory),
     }
 }
+
+#[test]
+fn no_released_flag_is_removed_or_changed() {
+    use sshops_testkit::released::{assert_compatible, flag_facts};
+    assert_compatible("cli-flags.txt", &flag_facts(Cli::definition()));
+}

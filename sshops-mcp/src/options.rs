@@ -131,3 +131,9 @@ impl Options {
             .when(!self.allow_remote_tunnels, Rules::no_remote_tunnels))
     }
 }
+
+#[test]
+fn no_released_flag_is_removed_or_changed() {
+    use sshops_testkit::released::{assert_compatible, flag_facts};
+    assert_compatible("mcp-flags.txt", &flag_facts(<Options as clap::CommandFactory>::command()));
+}

@@ -5,6 +5,7 @@ mod files;
 mod hosts;
 mod jobs;
 mod manual;
+mod released;
 mod support;
 mod terminal;
 mod tunnel;

@@ -10,6 +10,7 @@ mod lifecycle;
 mod policy;
 mod protocol;
 mod reference;
+mod released;
 mod sdks;
 mod support;
 mod tasks;

@@ -11,6 +11,7 @@ mod link;
 mod mcp;
 mod port;
 mod process;
+pub mod released;
 mod server;
 mod skip;
 mod tools;

@@ -2,6 +2,7 @@
 
 mod link;
 mod mcp;
+mod released;
 mod server;
 
 use std::io::Write;
