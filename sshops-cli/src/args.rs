@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::{ArgValueCandidates, Shell};
-use sshops::frontend::parse_mode;
+use sshops::frontend::{CommandLine, MAX_OUTPUT, Optional, parse_mode};
+use sshops::fs::Write;
 
-use crate::manual::aliases;
-use crate::tunnel::{Forward, Listen};
+use crate::aliases::aliases;
+use crate::forward::{Forward, Listen};
 
 /// Run commands, edit files and open tunnels on the hosts in your SSH config
 #[derive(Parser)]
@@ -73,12 +74,14 @@ pub enum Command {
   sshops exec snow --timeout 5m --cwd '~/app' make test
   sshops exec snow --tty top
   sshops exec 'web*,!web9' uptime
+  sshops exec 'web*' --concurrency 1 --fail-fast ./deploy
 
 Flags stand before the command's first word. On many hosts each gets a copy of a piped stdin, and
 equal results are grouped.
 
 Exit status: the command's own; 124 after --timeout; 128+N for signal N; 255 if it could not be run
-or was lost. On many hosts, the highest of these.")]
+or was lost, or the server does not name the signal. On many hosts, the highest among those that
+were not skipped.")]
     Exec(Exec),
     /// List the aliases in the SSH config
     Hosts {
@@ -165,6 +168,13 @@ pub struct Launch {
     pub command: Vec<String>,
 }
 
+impl Launch {
+    pub fn line(self) -> sshops::Result<CommandLine> {
+        let sudo = self.sudo.and_then(|mode| mode.parse().ok());
+        CommandLine::new(self.command.join(" "), self.cwd, &self.env, sudo, self.login)
+    }
+}
+
 #[derive(Args)]
 pub struct Exec {
     /// One host, a comma list or a pattern
@@ -184,6 +194,12 @@ pub struct Exec {
     /// Hosts at a time [default: 32]
     #[arg(long, value_name = "N")]
     pub concurrency: Option<usize>,
+    /// Start no further host after a failure
+    #[arg(long)]
+    pub fail_fast: bool,
+    /// With --json, the bytes to show of each stream; on many hosts, of all together
+    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u64).range(1..=MAX_OUTPUT))]
+    pub max_output: Option<u64>,
 }
 
 #[derive(Args)]
@@ -197,6 +213,15 @@ pub struct Saving {
     /// Keep the inode, for a mounted or hard-linked file; not atomic
     #[arg(long)]
     pub in_place: bool,
+}
+
+impl Saving {
+    pub fn apply(self, write: Write) -> Write {
+        write
+            .when(self.backup, Write::backup)
+            .with(self.validate, Write::validate)
+            .when(self.in_place, Write::in_place)
+    }
 }
 
 #[derive(Subcommand)]

@@ -4,34 +4,26 @@ use std::path::Path;
 
 use anyhow::Result;
 use sshops::frontend::Optional;
-use sshops::fs::{Fs, Write};
-use sshops::{Error, ErrorKind};
+use sshops::fs::{Fs, Write, Written};
+use sshops::{Error, ErrorKind, sys};
 
 use crate::args::Saving;
-use crate::{Context, files};
+use crate::context::Context;
 
-pub async fn edit(context: &Context, fs: &Fs, path: &str, saving: Saving) -> Result<u8> {
+pub async fn edit(context: &Context, fs: &Fs, path: &str, saving: Saving) -> Result<Written> {
     let old = match fs.read(path).await {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         old => Some(old?),
     };
     let before = old.as_ref().map_or(&[][..], |old| old.bytes());
-    let directory = tempfile::Builder::new()
-        .prefix("sshops-edit-")
-        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
-        .tempdir()?;
+    let directory = sys::fs::private_temp_dir("sshops-edit-")?;
     // The same name, so that the editor knows the file's type.
     let copy = directory.path().join(Path::new(path).file_name().unwrap_or("file".as_ref()));
     std::fs::write(&copy, before)?;
 
-    let editor = ["VISUAL", "EDITOR"]
-        .iter()
-        .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
-    let editor = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
     // Ctrl-C is the editor's own key, and from here on nothing may lose the text.
     context.handles_interrupt.set(true);
-    let status =
-        tokio::process::Command::new("sh").args(["-c", &editor, "sh"]).arg(&copy).status().await?;
+    let status = sys::process::editor(&copy).status().await?;
     let after = std::fs::read(&copy)?;
     let changed = after != before;
     let save = async {
@@ -56,7 +48,7 @@ pub async fn edit(context: &Context, fs: &Fs, path: &str, saving: Saving) -> Res
         saving.apply(fs.write(path, after)).with(old.as_ref(), Write::if_unchanged).await
     };
     match save.await {
-        Ok(written) => files::show_written(context, &written),
+        Ok(written) => Ok(written),
         Err(error) if changed => {
             let _ = directory.keep();
             Err(Error::new(

@@ -1,33 +1,28 @@
 //! `sshops exec`.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::Arc;
 
 use anyhow::Result;
 use console::{Term, style};
-use futures::{FutureExt, TryFutureExt};
-use nix::sys::signal::Signal;
-use sshops::frontend::{CommandLine, ErrorReport, ExecReport, Group, Optional, Recorder, invalid};
-use sshops::{Chunk, Command, FanOut, Pty, Status};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::io::StreamReader;
+use sshops::frontend::{self, ExecReport, Group, Optional, Recorder, signal_text, stop_text};
+use sshops::sys::process::signal_number;
+use sshops::sys::terminal::Resizes;
+use sshops::{Chunk, Command, Error, ErrorKind, FanOut, Host, Output, Pty, Status};
 
-use crate::args::{Exec, Launch};
-use crate::{Context, output, terminal};
+use crate::args::Exec;
+use crate::context::Context;
+use crate::output::{self, pass_on};
+use crate::wording::WORDING;
+use crate::{input, terminal};
 
-impl Launch {
-    pub fn line(self) -> sshops::Result<CommandLine> {
-        let sudo = self.sudo.and_then(|mode| mode.parse().ok());
-        CommandLine::new(self.command.join(" "), self.cwd, &self.env, sudo, self.login)
-    }
-}
+const INPUT_CLOSED: &str = "the terminal's input was closed at the end of stdin, so any further \
+                            prompt got no answer and may have taken its default. To answer \
+                            prompts, pipe in one line for each, or run this from a terminal";
 
 fn exit_code(code: Option<u32>, signal: Option<&str>, timed_out: bool) -> u8 {
-    let signal = signal.and_then(|name| format!("SIG{name}").parse::<Signal>().ok());
-    match (code, signal) {
+    match (code, signal.and_then(signal_number)) {
         (Some(code), _) => u8::try_from(code).unwrap_or(255),
-        (_, Some(signal)) => 128 + signal as u8,
+        (_, Some(signal)) => 128 + signal,
         _ if timed_out => 124,
         _ => 255,
     }
@@ -39,46 +34,63 @@ fn report_code(report: &ExecReport) -> u8 {
 
 pub async fn run(context: &Context, args: Exec) -> Result<u8> {
     let (line, timeout, raw) = (args.launch.line()?, args.timeout, args.raw);
-    let command = move |host: &sshops::Host| {
-        line.on(host).with(timeout, Command::timeout).when(raw, Command::raw)
+    let command = move |host: &Host, input: Option<input::Reader>, pty: Option<Pty>| {
+        line.on(host)
+            .with(timeout, Command::timeout)
+            .when(raw, Command::raw)
+            .with(input, Command::stdin_from)
+            .with(pty, Command::pty)
     };
-    let unattended = args.tty.then(Pty::unattended);
+    let cap = args.max_output.map_or(context.cap, |bytes| bytes as usize);
+    let (unattended, input_end) = (args.tty.then(Pty::unattended), input::End::default());
+    let input_note = || (args.tty && input_end.was_reached()).then(|| INPUT_CLOSED.to_owned());
+
     if args.hosts.contains([',', '*', '?']) {
-        let input = (!io::stdin().is_terminal()).then(stdin_for_each);
-        let fan_out = context.client.fan_out([args.hosts], move |host| {
-            let input = input.as_ref().map(|copy| copy());
-            command(host).with(unattended.clone(), Command::pty).with(input, Command::stdin_from)
-        });
-        return many(context, fan_out.with(args.concurrency, FanOut::concurrency)).await;
+        let (copy, end) = (input::copies(), input_end.clone());
+        let fan_out = context
+            .client
+            .fan_out([args.hosts], move |host| command(host, end.watch(copy()), unattended.clone()))
+            .with(args.concurrency, FanOut::concurrency)
+            .when(args.fail_fast, FanOut::fail_fast)
+            .disconnect();
+        return many(context, fan_out, cap, input_note).await;
     }
-    let command = command(&context.client.host(&args.hosts).await?).stdin_from(terminal::input());
+
+    let host = context.client.host(&args.hosts).await?;
+    let input = input_end.watch(Some(input::stream()));
     if context.json {
-        let report =
-            Recorder::plain().run(command.with(unattended, Command::pty), context.cap).await?;
+        let command = command(&host, input, unattended);
+        let mut report = Recorder::plain(&WORDING).run(command, cap).await?;
+        report.notes.extend(input_note());
         context.show(&report, |_| Ok(()))?;
         return Ok(report_code(&report));
     }
     let interactive = args.tty && io::stdin().is_terminal();
-    let pty = interactive.then(|| {
-        let (rows, columns) = Term::stdout().size();
-        Pty::interactive(
-            std::env::var("TERM").unwrap_or_else(|_| "xterm".to_owned()),
-            columns,
-            rows,
-        )
-    });
-    stream(context, &args.hosts, command.with(pty.or(unattended), Command::pty), interactive).await
+    let pty = if interactive { Some(own_terminal()) } else { unattended };
+    let (ended, interrupt) = stream(context, command(&host, input, pty), interactive).await?;
+    explain(&args.hosts, &ended)?;
+    input_note().into_iter().for_each(output::note);
+    let signal = if let Status::Signalled(name) = ended.status() { Some(&**name) } else { None };
+    Ok(match interrupt {
+        Some(signal) => 128 + signal,
+        None => exit_code(ended.status().code(), signal, *ended.status() == Status::TimedOut),
+    })
 }
 
-pub async fn pass_on(out: &mut (impl AsyncWrite + Unpin), data: &[u8]) -> io::Result<()> {
-    out.write_all(data).await?;
-    out.flush().await
+fn own_terminal() -> Pty {
+    let (rows, columns) = Term::stdout().size();
+    Pty::interactive(std::env::var("TERM").unwrap_or_else(|_| "xterm".to_owned()), columns, rows)
 }
 
-async fn stream(context: &Context, host: &str, command: Command, interactive: bool) -> Result<u8> {
+/// Passes the output on. Also gives the local signal that made us stop the command, if one did.
+async fn stream(
+    context: &Context,
+    command: Command,
+    interactive: bool,
+) -> Result<(Output, Option<u8>)> {
     let mut child = command.spawn().await?;
     let raw_mode = interactive.then(terminal::Saved::enter_raw_mode).transpose()?;
-    let mut resized = signal(SignalKind::window_change())?;
+    let mut resizes = Resizes::watch()?;
     let (mut stdout, mut stderr) = (tokio::io::stdout(), tokio::io::stderr());
     context.handles_interrupt.set(true);
     let copy = async {
@@ -90,7 +102,7 @@ async fn stream(context: &Context, host: &str, command: Command, interactive: bo
                     Some(_) => {}
                     None => return io::Result::Ok(None),
                 },
-                _ = resized.recv(), if interactive => {
+                () = resizes.next(), if interactive => {
                     let (rows, columns) = Term::stdout().size();
                     child.resize(columns, rows).await;
                 }
@@ -103,58 +115,61 @@ async fn stream(context: &Context, host: &str, command: Command, interactive: bo
     };
     drop(raw_mode);
     let ended = if interrupt.is_some() { child.stop().await } else { child.wait().await }?;
-    let fate = if ended.stopped() {
-        "its processes were stopped"
-    } else {
-        "it could not be confirmed stopped, and may still be running"
-    };
-    let mut signal = None;
+    Ok((ended, interrupt))
+}
+
+/// Says on stderr what an exit status alone would not.
+fn explain(host: &str, ended: &Output) -> Result<()> {
     match ended.status() {
-        Status::Signalled(name) => signal = Some(&**name),
-        Status::TimedOut => output::error(
-            &ErrorReport {
-                kind: "timeout",
-                message: format!("{host}: the command timed out; {fate}"),
-            },
-            false,
-        ),
+        Status::Signalled(name) => {
+            output::note(format!("{host}: the command was ended by {}", signal_text(name)))
+        }
+        Status::TimedOut => {
+            let message = format!("{host}: the command timed out; {}", stop_text(ended));
+            output::error(&WORDING.report(&Error::new(ErrorKind::Timeout, message)), false)
+        }
         Status::Cancelled if !ended.stopped() => {
-            output::note(format!("the command was interrupted; {fate}"))
+            output::note(format!("the command was interrupted; {}", stop_text(ended)))
         }
         Status::Lost => ended.check().map(drop)?,
         Status::Exited(127) if io::stderr().is_terminal() => output::note(
             "127 means command not found. If a login shell has it on its PATH, use --login",
         ),
-        _ if ended.left_writing() => output::note(sshops::frontend::LEFT_WRITING),
+        _ if ended.left_writing() => output::note(frontend::LEFT_WRITING),
         _ => {}
     }
-    Ok(interrupt.map_or_else(
-        || exit_code(ended.status().code(), signal, *ended.status() == Status::TimedOut),
-        |signal| 128 + signal,
-    ))
+    Ok(())
 }
 
-async fn many(context: &Context, fan_out: FanOut) -> Result<u8> {
+async fn many(
+    context: &Context,
+    fan_out: FanOut,
+    cap: usize,
+    input_note: impl Fn() -> Option<String>,
+) -> Result<u8> {
     let bar = context.progress_bar("{pos}/{len} hosts");
     let progress = |done: usize, total: usize| {
         bar.set_length(total as u64);
         bar.set_position(done as u64);
     };
-    let report =
-        Recorder::plain().run_many(sshops::frontend::once(fan_out), context.cap, progress).await?;
+    let mut report = Recorder::plain(&WORDING).run_many(fan_out, cap, progress).await?;
     bar.finish_and_clear();
+    for result in report.groups.iter_mut().filter_map(|group| group.result.as_mut()) {
+        result.notes.extend(input_note());
+    }
     context
         .show(&report, |out| report.groups.iter().try_for_each(|group| print_group(out, group)))?;
-    Ok(report
-        .groups
-        .iter()
-        .map(|group| group.result.as_ref().map_or(255, report_code))
-        .max()
-        .unwrap_or(0))
+    let tried = report.groups.iter().filter(|group| !was_skipped(group));
+    Ok(tried.map(|group| group.result.as_ref().map_or(255, report_code)).max().unwrap_or(255))
+}
+
+fn was_skipped(group: &Group) -> bool {
+    group.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Skipped.as_str())
 }
 
 fn print_group(out: &mut dyn Write, group: &Group) -> io::Result<()> {
-    let outcome = group.result.as_ref().map_or("failed".to_owned(), ExecReport::headline);
+    let failure = if was_skipped(group) { "skipped" } else { "failed" };
+    let outcome = group.result.as_ref().map_or(failure.to_owned(), ExecReport::headline);
     let heading =
         style(format!("== {} ({}): {outcome}", group.hosts.join(", "), group.hosts.len())).bold();
     writeln!(out, "{}", if group.succeeded() { heading.green() } else { heading.red() })?;
@@ -164,24 +179,4 @@ fn print_group(out: &mut dyn Write, group: &Group) -> io::Result<()> {
         writeln!(out, "{}", text.strip_suffix('\n').unwrap_or(text))?;
     }
     result.notes.iter().try_for_each(|note| writeln!(out, "[{note}]"))
-}
-
-/// Makes copies of stdin. A command that does not read its copy need not wait for the end of it.
-fn stdin_for_each() -> impl Fn() -> Box<dyn AsyncRead + Send + Unpin> {
-    let all = read_stdin().map_ok(Arc::<[u8]>::from).map_err(|error| error.to_string());
-    let all = all.boxed().shared();
-    move || {
-        let copy = all.clone().map_ok(io::Cursor::new).map_err(io::Error::other);
-        Box::new(StreamReader::new(copy.into_stream()))
-    }
-}
-
-/// All of stdin, for a write or a job.
-pub async fn read_stdin() -> Result<Vec<u8>> {
-    let mut content = Vec::new();
-    tokio::io::stdin().take(sshops::fs::MAX_IN_MEMORY + 1).read_to_end(&mut content).await?;
-    if content.len() as u64 > sshops::fs::MAX_IN_MEMORY {
-        return Err(invalid("stdin holds more than 256 MiB. Use `sshops upload`").into());
-    }
-    Ok(content)
 }

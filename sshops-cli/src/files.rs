@@ -11,22 +11,14 @@ use sshops::fs::{
     Transfer, Write, Written,
 };
 
-use crate::args::{FileCommand, Saving, Target};
-use crate::{Context, editor, exec, output};
+use crate::args::{FileCommand, Target};
+use crate::context::Context;
+use crate::{editor, input, output};
 
 /// `read` holds this much at a time.
 const PAGE: u64 = 16 << 20;
 
-impl Saving {
-    pub fn apply(self, write: Write) -> Write {
-        write
-            .when(self.backup, Write::backup)
-            .with(self.validate, Write::validate)
-            .when(self.in_place, Write::in_place)
-    }
-}
-
-pub fn show_written(context: &Context, written: &Written) -> Result<u8> {
+fn show_written(context: &Context, written: &Written) -> Result<u8> {
     context.show(written, |out| writeln!(out, "{}", written_text(written)))
 }
 
@@ -51,7 +43,7 @@ pub async fn run(context: &Context, command: FileCommand) -> Result<u8> {
             print_file(&fs, &path, first, length, lines).await
         }
         FileCommand::Write { target, path, mode, owner, if_sha256, saving } => {
-            let write = files(target).await?.write(path, exec::read_stdin().await?);
+            let write = files(target).await?.write(path, input::read_all().await?);
             show_written(
                 context,
                 &saving
@@ -62,9 +54,10 @@ pub async fn run(context: &Context, command: FileCommand) -> Result<u8> {
                     .await?,
             )
         }
-        FileCommand::Edit { target, path, saving } => {
-            editor::edit(context, &files(target).await?, &path, saving).await
-        }
+        FileCommand::Edit { target, path, saving } => show_written(
+            context,
+            &editor::edit(context, &files(target).await?, &path, saving).await?,
+        ),
         FileCommand::List { target, path, recursive, pattern, limit } => {
             let list = files(target).await?.list(path).when(recursive, List::recursive);
             show_listing(context, list.with(pattern, List::pattern).with(limit, List::limit).await?)
@@ -138,7 +131,7 @@ async fn print_file(
     let mut stdout = tokio::io::stdout();
     loop {
         let page = read.limit(PAGE).await?;
-        exec::pass_on(&mut stdout, page.bytes()).await?;
+        output::pass_on(&mut stdout, page.bytes()).await?;
         let Some(next) = page.next_offset().filter(|_| page.truncated()) else { return Ok(0) };
         length = length.map(|length| length - page.bytes().len() as u64);
         lines = lines

@@ -3,13 +3,15 @@
 use anyhow::Result;
 use console::style;
 use serde_json::{Map, Value, json};
-use sshops::frontend::{ErrorReport, HostsReport, Optional, health_text};
+use sshops::frontend::{HostsReport, Optional, health_text};
 use sshops::health::CheckHealth;
 use sshops::inventory::ListHosts;
 use sshops::{Error, ErrorKind, Prompter};
 
 use crate::args::Target;
-use crate::{Context, output, terminal};
+use crate::context::Context;
+use crate::wording::WORDING;
+use crate::{output, terminal};
 
 /// `config` gives these as lists in JSON, since they can stand more than once.
 const REPEATED: [&str; 4] = ["identityfile", "certificatefile", "sendenv", "setenv"];
@@ -83,7 +85,7 @@ pub async fn config(context: &Context, host: &str) -> Result<u8> {
 
 pub async fn check(context: &Context, host: &str) -> Result<u8> {
     let check = context.client.host(host).await?.check().await;
-    let error = check.error.as_ref().map(ErrorReport::from);
+    let error = check.error.as_ref().map(|error| WORDING.report(error));
     let rows = check.steps.iter().map(|step| {
         vec![
             style("ok").green().to_string(),

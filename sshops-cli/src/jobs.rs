@@ -9,7 +9,9 @@ use sshops::frontend::{Optional, Recorder, job_summary, printable, timestamp};
 use sshops::jobs::{GetStatus, Job, JobInfo, JobState};
 
 use crate::args::{JobArg, JobCommand};
-use crate::{Context, exec, output};
+use crate::context::Context;
+use crate::wording::WORDING;
+use crate::{input, output};
 
 const PAGE: usize = 1 << 20;
 
@@ -18,7 +20,7 @@ pub async fn run(context: &Context, command: JobCommand) -> Result<u8> {
         async |job: JobArg| context.client.host(job.host.host).await.map(|host| host.job(job.id));
     match command {
         JobCommand::Start { host, stdin, launch } => {
-            let input = if stdin { Some(exec::read_stdin().await?) } else { None };
+            let input = if stdin { Some(input::read_all().await?) } else { None };
             let job = launch
                 .line()?
                 .on(&context.client.host(host.host).await?)
@@ -57,8 +59,9 @@ pub async fn run(context: &Context, command: JobCommand) -> Result<u8> {
             context.show(&(), |out| writeln!(out, "job {} {}", info.id, job_summary(&info)))
         }
         JobCommand::List(host) => {
-            let report =
-                Recorder::plain().jobs(&context.client.host(host.host).await?, usize::MAX).await?;
+            let report = Recorder::plain(&WORDING)
+                .jobs(&context.client.host(host.host).await?, usize::MAX)
+                .await?;
             let rows = report.jobs.iter().map(|job| {
                 vec![
                     printable(&job.id),
@@ -80,7 +83,7 @@ async fn show_json(
     wait: Duration,
     offset: Option<u64>,
 ) -> Result<JobInfo> {
-    let report = Recorder::plain().job(job, wait, offset, context.cap).await?;
+    let report = Recorder::plain(&WORDING).job(job, wait, offset, context.cap).await?;
     context.show(&report, |_| Ok(()))?;
     Ok(report.info)
 }
@@ -110,7 +113,7 @@ async fn follow(job: &Job) -> Result<JobInfo> {
     loop {
         let status =
             job.status().offset(offset).max_output(PAGE).wait(Duration::MAX).until_output().await?;
-        exec::pass_on(&mut tokio::io::stdout(), &status.output).await?;
+        output::pass_on(&mut tokio::io::stdout(), &status.output).await?;
         offset = status.next_offset();
         if status.info.state != JobState::Running && offset >= status.log_size {
             return Ok(status.info);

@@ -1,40 +1,38 @@
 //! `sshops`: the operations of the library, for people.
 
+mod aliases;
 mod args;
+mod context;
 mod editor;
 mod exec;
 mod files;
+mod forward;
 mod hosts;
+mod input;
 mod jobs;
 mod manual;
 mod output;
 mod terminal;
 mod tunnel;
+mod wording;
 
 use std::cell::Cell;
 use std::io::ErrorKind as IoKind;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use futures::future::{FutureExt, LocalBoxFuture, Shared};
-use sshops::frontend::{self, ErrorReport, MAX_OUTPUT, Settings};
-use sshops::{Client, ClientBuilder};
+use futures::FutureExt;
+use sshops::frontend::{self, MAX_OUTPUT, Settings, Variables};
+use sshops::{ClientBuilder, Error, ErrorKind, sys};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use args::{Cli, Command};
+use context::Context;
 
-/// What every command works with.
-pub struct Context {
-    client: Client,
-    json: bool,
-    /// The cap on text inside `--json`.
-    cap: usize,
-    /// Completes with the signal's number.
-    interrupt: Shared<LocalBoxFuture<'static, u8>>,
-    /// While set, the command deals with an interrupt itself.
-    handles_interrupt: Cell<bool>,
-}
+/// A slow reader of a command's output fills the window, and with it memory. This is still twice
+/// the window of `ssh`.
+const EXEC_WINDOW: u32 = 4 << 20;
 
 fn main() -> ExitCode {
     clap_complete::CompleteEnv::with_factory(Cli::definition)
@@ -62,24 +60,23 @@ fn main() -> ExitCode {
         {
             return if is_exec { 128 + 13 } else { 0 };
         }
-        let report = error.downcast_ref().map_or_else(
-            || ErrorReport { kind: "io", message: format!("{error:#}") },
-            ErrorReport::from,
-        );
-        output::error(&report, json);
+        let error = error
+            .downcast()
+            .unwrap_or_else(|other| Error::new(ErrorKind::Io, format!("{other:#}")));
+        output::error(&wording::WORDING.report(&error), json);
         if is_exec { 255 } else { 1 }
     }))
 }
 
 async fn run(cli: Cli) -> Result<u8> {
-    let settings = Settings::load(&[("SSH_CONFIG_PATH", cli.config)], MAX_OUTPUT)?;
+    let settings = Settings::load(&Variables(&[("SSH_CONFIG_PATH", cli.config)]), MAX_OUTPUT)?;
     // A check of many hosts must not turn into a row of questions.
     let asks = terminal::can_ask() && !matches!(cli.command, Command::Hosts { .. });
     let builder = cli.options.iter().fold(settings.client(), ClientBuilder::option);
     let builder = if asks { builder.prompter(terminal::Person) } else { builder };
-    let streams = matches!(cli.command, Command::Exec(_));
-    let client = if streams { frontend::for_streaming(builder) } else { builder }.build()?;
-    let interrupt = frontend::termination()?.boxed_local().shared();
+    let is_exec = matches!(cli.command, Command::Exec(_));
+    let client = if is_exec { builder.window(EXEC_WINDOW) } else { builder }.build()?;
+    let interrupt = sys::process::termination()?.boxed_local().shared();
     let context = Context {
         client,
         json: cli.json,

@@ -3,21 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use clap_complete::Shell;
 use clap_complete::env::Shells;
-use clap_complete::{CompletionCandidate, Shell};
-use sshops::frontend::{self, MAX_OUTPUT, Settings};
 
 use crate::args::Cli;
 
 /// The shell calls `sshops` back with this variable set, so the aliases are never out of date.
 pub const COMPLETION_VARIABLE: &str = "SSHOPS_COMPLETE";
-
-pub fn aliases() -> Vec<CompletionCandidate> {
-    let config = std::env::args().skip_while(|arg| arg != "-F").nth(1);
-    let aliases = Settings::load(&[("SSH_CONFIG_PATH", config)], MAX_OUTPUT)
-        .and_then(|settings| frontend::aliases(&settings.client().build()?));
-    aliases.unwrap_or_default().into_iter().map(CompletionCandidate::new).collect()
-}
 
 pub fn completions(shell: Shell) -> Result<u8> {
     let shells = Shells::builtins();

@@ -1,49 +1,26 @@
 //! Printing: tables and colour on a terminal, plain text in a pipe.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 
 use console::{Alignment, Term, measure_text_width, pad_str, style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, WeakProgressBar};
-use serde::Serialize;
 use sshops::frontend::ErrorReport;
-
-use crate::Context;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 pub fn is_terminal() -> bool {
     io::stdout().is_terminal()
 }
 
-impl Context {
-    /// Prints `value` as JSON, or else has `plain` print it. Gives exit status 0.
-    pub fn show(
-        &self,
-        value: &impl Serialize,
-        plain: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> anyhow::Result<u8> {
-        let mut out = BufWriter::new(io::stdout().lock());
-        if self.json {
-            serde_json::to_writer(&mut out, value).map_err(io::Error::from)?;
-            writeln!(out)?;
-        } else {
-            plain(&mut out)?;
-        }
-        out.flush()?;
-        Ok(0)
-    }
-
-    /// Draws only on a terminal, and is gone when dropped.
-    pub fn progress_bar(&self, counts: &str) -> ProgressBar {
-        let target =
-            if self.json { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
-        let look = ProgressStyle::with_template(&format!("{{wide_bar}} {counts}"))
-            .unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::with_draw_target(None, target)
-            .with_style(look)
-            .with_finish(indicatif::ProgressFinish::AndClear);
-        let _ = BAR.set(bar.downgrade());
-        bar
-    }
+/// Draws only on a terminal, and is gone when dropped.
+pub fn progress_bar(counts: &str) -> ProgressBar {
+    let look = ProgressStyle::with_template(&format!("{{wide_bar}} {counts}"))
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr())
+        .with_style(look)
+        .with_finish(indicatif::ProgressFinish::AndClear);
+    let _ = BAR.set(bar.downgrade());
+    bar
 }
 
 static BAR: OnceLock<WeakProgressBar> = OnceLock::new();
@@ -128,4 +105,10 @@ pub fn error(report: &ErrorReport, json: bool) {
             report.message
         ),
     };
+}
+
+/// Writes a host's bytes as they are, at once.
+pub async fn pass_on(out: &mut (impl AsyncWrite + Unpin), data: &[u8]) -> io::Result<()> {
+    out.write_all(data).await?;
+    out.flush().await
 }

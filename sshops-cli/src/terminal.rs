@@ -1,13 +1,10 @@
 //! The person's terminal: questions, raw mode, and keyboard input for a command.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
-use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::termios::{self, InputFlags, LocalFlags, OutputFlags, SetArg, Termios};
+use sshops::sys::terminal::{Terminal, read_stdin, stdin_has_input, wait_for_stdin};
 use sshops::{Prompter, Secret};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 
@@ -17,35 +14,29 @@ use crate::output::without_bar;
 static KEYBOARD: Mutex<()> = Mutex::new(());
 
 /// The terminal's settings, put back when this is dropped, also in the middle of a question.
-pub struct Saved(Option<(File, Termios)>);
+pub struct Saved(Option<Terminal>);
 
 impl Saved {
     pub fn now() -> Self {
-        let terminal = File::open("/dev/tty").ok();
-        Self(terminal.and_then(|terminal| {
-            termios::tcgetattr(&terminal).ok().map(|settings| (terminal, settings))
-        }))
+        Self(Terminal::controlling().ok())
     }
 
     /// Passes each key on as it is typed.
     pub fn enter_raw_mode() -> io::Result<Self> {
-        let terminal = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-        let settings = termios::tcgetattr(&terminal)?;
-        let mut raw = settings.clone();
-        termios::cfmakeraw(&mut raw);
-        termios::tcsetattr(&terminal, SetArg::TCSADRAIN, &raw)?;
-        USED.store(true, Relaxed);
-        Ok(Self(Some((terminal, settings))))
+        let terminal = Terminal::of_stdin()?;
+        terminal.set_raw()?;
+        CHANGED.store(true, Relaxed);
+        Ok(Self(Some(terminal)))
     }
 }
 
 /// Whether we have changed the terminal. If not, a pager further down the pipe may own it.
-static USED: AtomicBool = AtomicBool::new(false);
+static CHANGED: AtomicBool = AtomicBool::new(false);
 
 impl Drop for Saved {
     fn drop(&mut self) {
-        if let Some((terminal, settings)) = self.0.as_ref().filter(|_| USED.load(Relaxed)) {
-            let _ = termios::tcsetattr(terminal, SetArg::TCSADRAIN, settings);
+        if let Some(terminal) = self.0.as_ref().filter(|_| CHANGED.load(Relaxed)) {
+            let _ = terminal.restore();
         }
     }
 }
@@ -54,30 +45,20 @@ impl Drop for Saved {
 pub fn can_ask() -> bool {
     let attended =
         io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal();
-    attended && open().is_ok()
-}
-
-fn open() -> io::Result<File> {
-    File::options().read(true).write(true).open("/dev/tty")
+    attended && Terminal::controlling().is_ok()
 }
 
 /// Sets the terminal up before the question shows, so that no quick answer is echoed or lost. The
 /// terminal may be raw, when a command with `--tty` calls sudo.
 fn ask(question: &str, echo: bool) -> io::Result<String> {
     let _keyboard = KEYBOARD.lock().unwrap_or_else(PoisonError::into_inner);
-    let (mut terminal, mut answer) = (open()?, String::new());
-    let before = termios::tcgetattr(&terminal)?;
-    let mut by_line = before.clone();
-    by_line.input_flags |= InputFlags::ICRNL;
-    by_line.output_flags |= OutputFlags::OPOST;
-    by_line.local_flags |= LocalFlags::ICANON | LocalFlags::ISIG | LocalFlags::ECHONL;
-    by_line.local_flags.set(LocalFlags::ECHO, echo);
-    let was_used = USED.swap(true, Relaxed);
-    termios::tcsetattr(&terminal, SetArg::TCSAFLUSH, &by_line)?;
+    let (mut terminal, mut answer) = (Terminal::controlling()?, String::new());
+    let was_changed = CHANGED.swap(true, Relaxed);
+    terminal.set_line_input(echo)?;
     terminal.write_all(question.as_bytes())?;
-    let length = BufReader::new(&terminal).read_line(&mut answer)?;
-    termios::tcsetattr(&terminal, SetArg::TCSADRAIN, &before)?;
-    USED.store(was_used, Relaxed);
+    let length = BufReader::new(&mut terminal).read_line(&mut answer)?;
+    terminal.restore()?;
+    CHANGED.store(was_changed, Relaxed);
     answer.truncate(answer.trim_end_matches('\n').len());
     if length == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(answer) }
 }
@@ -100,32 +81,25 @@ impl Prompter for Person {
     }
 }
 
-/// Our stdin, for a command.
-pub fn input() -> Box<dyn AsyncRead + Send + Unpin> {
-    if !io::stdin().is_terminal() {
-        return Box::new(tokio::io::stdin());
-    }
+/// What is typed on stdin, except for the answers to our own questions.
+pub fn keyboard() -> impl AsyncRead + Send + Unpin {
     let (reader, mut writer) = tokio::io::duplex(4096);
     let runtime = tokio::runtime::Handle::current();
     std::thread::spawn(move || {
-        let (stdin, mut typed) = (io::stdin(), [0; 4096]);
-        let ready = |wait| {
-            poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], wait)
-                .is_ok_and(|count| count > 0)
-        };
+        let mut typed = [0; 4096];
         loop {
-            ready(PollTimeout::NONE);
+            wait_for_stdin();
             let keyboard = KEYBOARD.lock().unwrap_or_else(PoisonError::into_inner);
             // A question may have taken what was typed.
-            if !ready(PollTimeout::ZERO) {
+            if !stdin_has_input() {
                 continue;
             }
-            let Ok(length @ 1..) = nix::unistd::read(&stdin, &mut typed) else { return };
+            let Ok(length @ 1..) = read_stdin(&mut typed) else { return };
             drop(keyboard);
             if runtime.block_on(writer.write_all(&typed[..length])).is_err() {
                 return;
             }
         }
     });
-    Box::new(reader)
+    reader
 }

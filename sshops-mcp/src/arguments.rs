@@ -6,6 +6,13 @@ use serde_json::{Value, json};
 use sshops::Result;
 use sshops::frontend::invalid;
 
+use crate::transport::has_too_many_values;
+
+/// The arguments that carry data. Each has a limit of its own in the library.
+const BULK: &[&str] = &["command", "content", "new_text", "old_text", "stdin", "validate"];
+/// For names, paths and patterns, where a longer one could cost minutes to compile or match.
+const MAX_TEXT: usize = 64 << 10;
+
 /// Brings each value to the type that `schema` names, where its meaning is beyond doubt.
 pub fn normalise(given: JsonObject, schema: &JsonObject) -> Result<JsonObject> {
     let no_properties = JsonObject::new();
@@ -34,14 +41,24 @@ pub fn normalise(given: JsonObject, schema: &JsonObject) -> Result<JsonObject> {
         {
             continue;
         }
-        if arguments
-            .insert(name.clone(), convert(value, property["type"].as_str().unwrap_or_default()))
-            .is_some()
-        {
+        let wanted = property["type"].as_str().unwrap_or_default();
+        check_size(name, &value, wanted)?;
+        if arguments.insert(name.clone(), convert(value, wanted)).is_some() {
             return Err(invalid(format!("{name} is given twice, in two spellings")));
         }
     }
     Ok(arguments)
+}
+
+fn check_size(name: &str, value: &Value, wanted: &str) -> Result<()> {
+    let Value::String(text) = value else { return Ok(()) };
+    if wanted == "array" && has_too_many_values(text) {
+        Err(invalid(format!("{name} holds too many items, so nothing ran")))
+    } else if wanted != "array" && text.len() > MAX_TEXT && !BULK.contains(&name) {
+        Err(invalid(format!("{name} is longer than 64 KiB, so nothing ran")))
+    } else {
+        Ok(())
+    }
 }
 
 fn snake_case(name: &str) -> String {

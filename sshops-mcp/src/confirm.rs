@@ -2,15 +2,17 @@
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use rmcp::model::{
-    CallToolRequestParams, ElicitRequest, ElicitRequestParams, ElicitationAction,
-    ElicitationSchema, InputRequest, InputRequiredResult, ProtocolVersion,
+    CallToolRequestParams, CancelledNotificationParam, ClientResult, ElicitRequest,
+    ElicitRequestParams, ElicitationAction, ElicitationSchema, InputRequest, InputRequiredResult,
+    ProtocolVersion, RequestId, ServerRequest,
 };
-use rmcp::service::{Peer, RequestContext, RoleServer};
+use rmcp::service::{Peer, PeerRequestOptions, RequestContext, RoleServer};
 use sshops::policy::Confirmer;
 use sshops::{Error, ErrorKind, Result};
 use tokio::sync::mpsc;
@@ -38,7 +40,26 @@ pub enum Asker {
     },
 }
 
-impl Confirmer for Asker {
+/// The person's say in one call.
+#[derive(Clone)]
+pub struct Approval {
+    asker: Arc<Asker>,
+    settled: Arc<AtomicBool>,
+}
+
+impl Approval {
+    pub fn new(asker: Asker) -> Self {
+        Self { asker: Arc::new(asker), settled: Arc::default() }
+    }
+
+    /// For when a call has had its effect and only reads the result. Another question would make
+    /// a client repeat the whole call.
+    pub fn stop_asking(&self) {
+        self.settled.store(true, Relaxed);
+    }
+}
+
+impl Confirmer for Approval {
     fn confirm<'a>(&'a self, question: &'a str) -> BoxFuture<'a, Result<bool>> {
         let refusal = move |why: &str| {
             Error::new(
@@ -50,25 +71,52 @@ impl Confirmer for Asker {
             )
         };
         Box::pin(async move {
-            match self {
-                Self::Unable => Err(refusal("this MCP client cannot ask (it lacks elicitation)")),
-                Self::ByRequest(peer) => {
-                    match tokio::time::timeout(PATIENCE, peer.create_elicitation(form(question)))
-                        .await
-                    {
-                        Ok(Ok(answer)) => Ok(answer.action == ElicitationAction::Accept),
-                        _ => Err(refusal("no answer came")),
-                    }
+            match &*self.asker {
+                _ if self.settled.load(Relaxed) => Ok(true),
+                Asker::Unable => Err(refusal("this MCP client cannot ask (it lacks elicitation)")),
+                Asker::ByRequest(peer) => {
+                    let answer = tokio::time::timeout(PATIENCE, elicit(peer, question)).await;
+                    answer.ok().flatten().ok_or_else(|| refusal("no answer came"))
                 }
-                Self::ByRetry { answered: Some((asked, approved)), .. } if asked == question => {
+                Asker::ByRetry { answered: Some((asked, approved)), .. } if asked == question => {
                     Ok(*approved)
                 }
-                Self::ByRetry { unanswered, .. } => {
+                Asker::ByRetry { unanswered, .. } => {
                     let _ = unanswered.send(question.to_owned()).await;
                     std::future::pending().await
                 }
             }
         })
+    }
+}
+
+/// Whether the person accepted. Dropping the future takes the question off their screen.
+async fn elicit(peer: &Peer<RoleServer>, question: &str) -> Option<bool> {
+    let request = ServerRequest::ElicitRequest(ElicitRequest::new(form(question)));
+    let sent =
+        peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await.ok()?;
+    let mut open = CancelOnDrop { peer, id: Some(sent.id.clone()) };
+    let answer = sent.await_response().await;
+    open.id = None;
+    match answer.ok()? {
+        ClientResult::ElicitResult(answer) => Some(answer.action == ElicitationAction::Accept),
+        _ => None,
+    }
+}
+
+struct CancelOnDrop<'a> {
+    peer: &'a Peer<RoleServer>,
+    id: Option<RequestId>,
+}
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
+            let reason = "the call no longer waits for this answer".to_owned();
+            let cancel = CancelledNotificationParam::new(Some(id), Some(reason));
+            let peer = self.peer.clone();
+            runtime.spawn(async move { peer.notify_cancelled(cancel).await });
+        }
     }
 }
 

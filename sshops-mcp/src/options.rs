@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use clap::Parser;
-use sshops::frontend::{Optional, Settings};
+use sshops::frontend::{Optional, Settings, Variables};
 use sshops::policy::{Action, AuditLog, LocalFiles, Rules};
 use sshops::{ClientBuilder, Error, ErrorKind, Result};
 
+use crate::limits::Limits;
 use crate::server::Server;
 use crate::tool::Effect;
 use crate::tools;
+use crate::wording::RulesFromFlags;
 
 /// An MCP server, on stdin and stdout, for the hosts in your SSH config.
 ///
@@ -82,7 +84,8 @@ impl Options {
             ("SSH_MCP_IDLE_TIMEOUT", self.idle_timeout.clone()),
             ("SSH_MCP_SECRET_COMMAND", self.secret_command.clone()),
         ];
-        let settings = Settings::load(&flags, 65_536)?;
+        let settings = Settings::load(&Variables(&flags), 65_536)?;
+        let limits = Limits::load(&Variables(&flags), settings.max_output)?;
         let mut tools = tools::all();
         let named: Vec<_> = self.tools.iter().map(|name| name.trim()).collect();
         if let Some(unknown) =
@@ -110,9 +113,12 @@ impl Options {
         });
         let policy = self.rules(&settings)?.when(!runs_commands, Rules::no_commands);
         let audit_log = self.audit_log.as_ref().map(AuditLog::open).transpose()?;
-        let client =
-            settings.client().policy(policy).with(audit_log, ClientBuilder::observer).build()?;
-        Ok(Server::new(client, settings, tools, self.text_only))
+        let client = settings
+            .client()
+            .policy(RulesFromFlags(policy))
+            .with(audit_log, ClientBuilder::observer)
+            .build()?;
+        Ok(Server::new(client, limits, tools, self.text_only))
     }
 
     fn rules(&self, settings: &Settings) -> Result<Rules> {
@@ -121,11 +127,14 @@ impl Options {
         } else {
             LocalFiles::under(&self.local_root)
         };
-        let own_files =
-            self.policy.iter().chain(&self.audit_log).cloned().chain(settings.own_files());
+        let own_files = self.policy.iter().chain(&self.audit_log).cloned();
+        let own_files = own_files.chain(settings.secret_command.iter().map(PathBuf::from));
+        let local_files = own_files
+            .fold(roots?, LocalFiles::protect)
+            .protect_ssh_setup(&settings.client().build()?, &settings.secret_command);
         let rules = self.policy.as_ref().map_or(Ok(Rules::default()), Rules::load)?;
         Ok(rules
-            .local_files(own_files.fold(roots?, LocalFiles::protect))
+            .local_files(local_files)
             .with((!self.hosts.is_empty()).then(|| self.hosts.join(",")), Rules::hosts)
             .when(self.read_only, Rules::read_only)
             .when(!self.allow_remote_tunnels, Rules::no_remote_tunnels))

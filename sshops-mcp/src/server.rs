@@ -12,15 +12,19 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, RoleServer};
 use rmcp::{ErrorData, ServerHandler};
-use sshops::frontend::{self, ErrorReport, Recorder, Settings};
+use sshops::frontend::Recorder;
+use sshops::policy::Operation;
 use sshops::{Client, Error, ErrorKind, Result};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::confirm::Questions;
+use crate::confirm::{Approval, Questions};
+use crate::limits::Limits;
+use crate::spool::Spool;
 use crate::tool::{Call, Entry, Reply, State};
+use crate::wording::WORDING;
 
 const INSTRUCTIONS: &str = "Works on the hosts in the user's SSH config; ssh_hosts lists them. A \
                             host is an alias or [user@]name[:port]. Times are in milliseconds. \
@@ -43,10 +47,12 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(client: Client, settings: Settings, tools: Vec<Entry>, text_only: bool) -> Self {
+    pub fn new(client: Client, limits: Limits, tools: Vec<Entry>, text_only: bool) -> Self {
+        let spool = Arc::new(Spool::default());
         let state = Arc::new(State {
-            settings,
-            recorder: Recorder::for_agent(),
+            limits,
+            recorder: Recorder::masking(spool.clone(), &WORDING),
+            spool,
             tunnels: Default::default(),
         });
         Self {
@@ -68,21 +74,25 @@ impl Server {
         self.client.close().await;
     }
 
+    fn call(&self, approval: Approval) -> Call {
+        Call {
+            client: self.client.with_confirmer(approval.clone()),
+            state: self.state.clone(),
+            approval,
+            progress: watch::Sender::new(None),
+        }
+    }
+
     async fn run(&self, tool: &Entry, arguments: JsonObject, call: &Call) -> Result<Reply> {
         if let Some(flag) = tool.withheld_by {
             let text =
                 |names: &[&str]| names.iter().find_map(|name| arguments.get(*name)?.as_str());
             if let Some(action) = tool.action {
-                let (host, path) =
-                    (text(&["host"]).unwrap_or_default(), text(&["path", "remote_path", "from"]));
-                frontend::record_refusal(
-                    &self.client,
-                    action,
-                    host,
-                    text(&["command"]),
-                    path,
-                    arguments.get("sudo").is_some_and(|sudo| sudo == true),
-                );
+                let mut operation = Operation::on(text(&["host"]).unwrap_or_default(), action);
+                operation.command = text(&["command"]).map(str::to_owned);
+                operation.path = text(&["path", "remote_path", "from"]).map(str::to_owned);
+                operation.sudo = arguments.get("sudo").is_some_and(|sudo| sudo == true);
+                self.client.record_refusal(operation);
             }
             return Err(Error::new(
                 ErrorKind::Policy,
@@ -101,9 +111,9 @@ impl Server {
 
     fn result(&self, reply: Result<Reply>) -> CallToolResult {
         match reply {
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(
-                ErrorReport::from(&error).to_string(),
-            )]),
+            Err(error) => {
+                CallToolResult::error(vec![ContentBlock::text(WORDING.report(&error).to_string())])
+            }
             Ok(Reply { text, data, failed }) => {
                 let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
                 (result.is_error, result.structured_content) =
@@ -140,14 +150,13 @@ impl ServerHandler for Server {
         let _running = self.calls.token();
         let Some(tool) = self.tools.iter().find(|tool| tool.name == request.name) else {
             return Err(ErrorData::invalid_params(
-                format!("there is no tool {:?}", request.name),
+                format!("there is no tool \"{:.100}\"", request.name),
                 None,
             ));
         };
         let (unanswered, mut questions) = mpsc::channel(1);
-        let client =
-            self.client.with_confirmer(self.questions.asker(&request, &context, unanswered));
-        let call = Call { client, state: self.state.clone(), progress: watch::Sender::new(None) };
+        let approval = Approval::new(self.questions.asker(&request, &context, unanswered));
+        let call = self.call(approval);
         let mut reporter =
             Reporter { measured: call.progress.subscribe(), started: Instant::now(), sent: None };
         let mut work = std::pin::pin!(self.run(
@@ -225,18 +234,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_becomes_an_error_result() {
-        let settings = Settings::load(&[], 100).unwrap();
-        let server = Server::new(
-            settings.client().build().unwrap(),
-            settings,
-            vec![Entry::of::<Buggy>()],
-            false,
-        );
-        let call = Call {
-            client: server.client.clone(),
-            state: server.state.clone(),
-            progress: watch::Sender::new(None),
-        };
+        let limits = Limits::load(&sshops::frontend::Variables(&[]), 100).unwrap();
+        let client = Client::builder().build().unwrap();
+        let server = Server::new(client, limits, vec![Entry::of::<Buggy>()], false);
+        let call = server.call(Approval::new(crate::confirm::Asker::Unable));
         let result = server.result(server.run(&server.tools[0], JsonObject::new(), &call).await);
         assert_eq!(result.is_error, Some(true));
     }

@@ -8,13 +8,16 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use sshops::frontend::{self, Recorder, Settings};
+use sshops::frontend::{self, Recorder};
 use sshops::fs::Fs;
 use sshops::policy::Action;
 use sshops::tunnel::Tunnel;
 use sshops::{Client, Host, Result};
 use tokio::sync::watch;
 
+use crate::confirm::Approval;
+use crate::limits::Limits;
+use crate::spool::Spool;
 use crate::{arguments, schema};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,8 +63,9 @@ pub(crate) use about;
 
 /// What lasts from call to call.
 pub struct State {
-    pub settings: Settings,
-    pub recorder: Recorder,
+    pub limits: Limits,
+    pub spool: Arc<Spool>,
+    pub recorder: Recorder<Spool>,
     pub tunnels: Mutex<Vec<Tunnel>>,
 }
 
@@ -69,6 +73,7 @@ pub struct State {
 pub struct Call {
     pub client: Client,
     pub state: Arc<State>,
+    pub approval: Approval,
     /// Done, and in all. A tool that never sets it has its running time reported.
     pub progress: watch::Sender<Option<(u64, u64)>>,
 }
@@ -83,7 +88,7 @@ impl Call {
     }
 
     pub fn cap(&self) -> usize {
-        self.state.settings.max_output
+        self.state.limits.max_output
     }
 }
 

@@ -23,7 +23,7 @@ pub struct ClientBuilder {
     options: Vec<String>,
     home: Option<PathBuf>,
     timeouts: Timeouts,
-    pub(crate) window: u32,
+    window: u32,
     source: Option<Source>,
     prompter: Option<Arc<dyn Prompter>>,
     gate: Gate,
@@ -74,6 +74,12 @@ impl ClientBuilder {
     pub fn idle_timeout(mut self, limit: Duration) -> Self {
         self.timeouts.idle = limit;
         self
+    }
+
+    /// How many bytes of one command's output may be on their way or unread, at least 64 KiB. The
+    /// default is 16 MiB. Less saves memory behind a slow reader, and is slower on a long link.
+    pub fn window(self, bytes: u32) -> Self {
+        Self { window: bytes.clamp(64 << 10, 1 << 30), ..self }
     }
 
     /// Gets passwords from `source` first, and then from `~/.ssh/<alias>.secret`.
@@ -211,6 +217,20 @@ impl Client {
     /// Lists the aliases in the SSH config and the hosts built in code, sorted.
     pub fn hosts(&self) -> ListHosts {
         ListHosts::new(self.clone())
+    }
+
+    /// The names that [`Client::hosts`] would list, without resolving them. No `Match exec` runs.
+    pub fn aliases(&self) -> Result<Vec<String>> {
+        let aliases = self.config().snapshot()?.aliases()?.into_iter();
+        Ok(aliases.filter(|alias| crate::inventory::is_visible(self, alias)).collect())
+    }
+
+    /// Tells the observer of a call that the program has refused by itself, so that the record
+    /// is complete. Its outcome is a failure of the kind [`Policy`](crate::ErrorKind::Policy).
+    pub fn record_refusal(&self, operation: crate::policy::Operation) {
+        if let Ok(ticket) = self.gate.begin(operation) {
+            ticket.end_with(crate::policy::Outcome::Failed(crate::ErrorKind::Policy));
+        }
     }
 
     /// Runs a command on many hosts. Each of `hosts` is a destination, a pattern such as `web*`, or

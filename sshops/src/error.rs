@@ -54,6 +54,9 @@ pub enum ErrorKind {
     Unsupported,
     /// Any other failure to read or write.
     Io,
+    /// Nothing ran on this host, because another had failed. See
+    /// [`FanOut::fail_fast`](crate::FanOut::fail_fast).
+    Skipped,
 }
 
 impl ErrorKind {
@@ -78,6 +81,7 @@ impl ErrorKind {
             Self::Policy => "policy",
             Self::Unsupported => "unsupported",
             Self::Io => "io",
+            Self::Skipped => "skipped",
         }
     }
 }

@@ -8,10 +8,10 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use crate::error::{Error, Result, bail};
-use crate::fan_out::DEFAULT_CONCURRENCY;
 use crate::known_hosts::{self, KnownHosts, ServerKey};
 use crate::policy::{Action, Decision, Operation};
 use crate::pool::Purpose;
+use crate::pool::budget::DEFAULT_CONCURRENCY;
 pub use crate::transport::Step;
 use crate::util::awaitable;
 use crate::{Client, Host, pattern, transport};

@@ -78,7 +78,7 @@ pub use command::Command;
 pub use config::{HostSpec, PrivateKey};
 pub use error::{Effect, Error, ErrorKind, Result};
 pub use exec::{Child, Chunk, Pty, Sudo};
-pub use fan_out::FanOut;
+pub use fan_out::{FanOut, HostResult, HostResults};
 pub use host::Host;
 pub use output::{Cut, Output, Status};
 pub use secret::{Prompter, Secret, SecretSource};

@@ -30,7 +30,7 @@ fn continues(byte: u8) -> bool {
 }
 
 /// `bytes` without a character that is cut off at its end.
-pub(crate) fn whole_head(bytes: &[u8]) -> &[u8] {
+pub fn whole_head(bytes: &[u8]) -> &[u8] {
     let start = (bytes.len().saturating_sub(3)..bytes.len()).rfind(|&i| !continues(bytes[i]));
     match start.map(|start| (start, std::str::from_utf8(&bytes[start..]))) {
         Some((start, Err(error))) if error.error_len().is_none() => &bytes[..start],

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sshops::Result;
-use sshops::frontend::{Encoding, Optional, cap_diff, parse_mode, printable, written_text};
+use sshops::frontend::{Encoding, Optional, parse_mode, printable, written_text};
 use sshops::fs::{
     CreateDir, Created, Edit, Edited, Moved, Remove, Removed, Rename, Write, Written,
 };
@@ -198,4 +198,12 @@ impl Tool for RemovePath {
     fn text(removed: &Removed) -> String {
         format!("removed {} (entries: {})", printable(&removed.path), removed.removed)
     }
+}
+
+fn cap_diff(mut edited: Edited, cap: usize) -> Edited {
+    if edited.diff.len() > cap {
+        edited.diff.truncate(edited.diff.floor_char_boundary(cap));
+        edited.diff += "\n[diff truncated]\n";
+    }
+    edited
 }

@@ -1,15 +1,25 @@
 //! Running commands, and reading what was cut from their output.
 
+use std::io::Cursor;
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
-use sshops::frontend::{
-    CommandLine, ExecReport, Group, ManyReport, Optional, OutputPage, OutputQuery, StreamName,
-    name_of,
-};
-use sshops::{Command, FanOut, Pty, Result};
+use sshops::frontend::{CommandLine, ExecReport, Group, ManyReport, Optional, name_of};
+use sshops::{Command, FanOut, Host, Pty, Result};
 
 use super::{count, lines};
+use crate::spool::{OutputPage, OutputQuery, StreamName};
 use crate::tool::{Call, Tool, about};
+
+/// `read` and most programs take the end of input for an empty answer, and go on.
+fn input_closed_note(had_stdin: bool) -> String {
+    let (when, which) = if had_stdin { (" after stdin", "further ") } else { ("", "") };
+    format!(
+        "the terminal's input was closed{when}, so any {which}prompt got no answer and may have \
+         taken its default. To answer prompts, put one line for each in stdin"
+    )
+}
 
 /// Run a shell command on a host, and get its exit code, stdout and stderr. Each call starts afresh
 /// in the home directory. A timeout kills the command. Long output keeps its head and tail, and
@@ -46,9 +56,10 @@ impl Tool for Exec {
     type Output = ExecReport;
 
     async fn call(self, call: &Call) -> Result<ExecReport> {
-        let settings = &call.state.settings;
-        let (timeout, cap) =
-            (settings.time("timeout", self.timeout)?, settings.cap(self.max_output)?);
+        let limits = &call.state.limits;
+        let (timeout, cap) = (limits.timeout(self.timeout)?, limits.cap(self.max_output)?);
+        let pty = (self.pty == Some(true)).then(Pty::unattended);
+        let input_note = pty.is_some().then(|| input_closed_note(self.stdin.is_some()));
         let line = CommandLine::new(
             self.command,
             self.cwd,
@@ -56,13 +67,15 @@ impl Tool for Exec {
             self.sudo,
             self.login == Some(true),
         )?;
-        let command = (line
+        let command = line
             .on(&call.host(&self.host).await?)
-            .timeout(timeout.unwrap_or(settings.command_timeout)))
-        .with(self.stdin, Command::stdin)
-        .with((self.pty == Some(true)).then(Pty::unattended), Command::pty)
-        .when(self.raw == Some(true), Command::raw);
-        call.state.recorder.run(command, cap).await
+            .timeout(timeout)
+            .with(self.stdin, Command::stdin)
+            .with(pty, Command::pty)
+            .when(self.raw == Some(true), Command::raw);
+        let mut report = call.state.recorder.run(command, cap).await?;
+        report.notes.extend(input_note);
+        Ok(report)
     }
 
     fn text(report: &ExecReport) -> String {
@@ -86,8 +99,21 @@ pub struct ExecMany {
     /// Milliseconds per host; default 30000
     timeout: Option<u64>,
     cwd: Option<String>,
+    /// Input for the command on each host
+    stdin: Option<String>,
+    /// NAME=value items
+    env: Option<Vec<String>>,
     /// As in ssh_exec
     sudo: Option<bool>,
+    /// As in ssh_exec
+    login: Option<bool>,
+    /// As in ssh_exec
+    raw: Option<bool>,
+    /// Bytes to return for all hosts together
+    max_output: Option<u64>,
+    /// Start no further host after a failure; those left are listed as skipped. Set concurrency
+    /// low with it
+    fail_fast: Option<bool>,
 }
 
 impl Tool for ExecMany {
@@ -95,18 +121,33 @@ impl Tool for ExecMany {
     type Output = ManyReport;
 
     async fn call(self, call: &Call) -> Result<ManyReport> {
-        let settings = &call.state.settings;
-        let timeout = settings.time("timeout", self.timeout)?.unwrap_or(settings.command_timeout);
-        let line = CommandLine::new(self.command, self.cwd, &[], self.sudo, false)?;
+        let limits = &call.state.limits;
+        let (timeout, cap) = (limits.timeout(self.timeout)?, limits.cap(self.max_output)?);
+        let line = CommandLine::new(
+            self.command,
+            self.cwd,
+            &self.env.unwrap_or_default(),
+            self.sudo,
+            self.login == Some(true),
+        )?;
+        // One copy serves all hosts.
+        let stdin = self.stdin.map(|text| Arc::<[u8]>::from(text.into_bytes()));
+        let command = move |host: &Host| {
+            line.on(host)
+                .timeout(timeout)
+                .with(stdin.clone().map(Cursor::new), Command::stdin_from)
+                .when(self.raw == Some(true), Command::raw)
+        };
         let fan_out = call
             .client
-            .fan_out(self.hosts, move |host| line.on(host).timeout(timeout))
-            .with(count(self.concurrency), FanOut::concurrency);
+            .fan_out(self.hosts, command)
+            .with(count(self.concurrency), FanOut::concurrency)
+            .when(self.fail_fast == Some(true), FanOut::fail_fast);
         let progress = |done: usize, total: usize| {
             _ = call.progress.send_replace(Some((done as u64, total as u64)))
         };
         progress(0, 0);
-        call.state.recorder.run_many(fan_out, call.cap(), progress).await
+        call.state.recorder.run_many(fan_out, cap, progress).await
     }
 
     fn text(report: &ManyReport) -> String {
@@ -154,7 +195,7 @@ impl Tool for Output {
             offset: self.offset.unwrap_or(0),
             context: count(self.context).unwrap_or(0),
         };
-        call.state.recorder.output(query, call.cap()).await
+        call.state.spool.query(query, call.cap()).await
     }
 
     fn text(page: &OutputPage) -> String {

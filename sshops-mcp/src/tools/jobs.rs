@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sshops::frontend::{
-    CommandLine, JobReport, JobsReport, Optional, approved, job_summary, printable, timestamp,
+    CommandLine, JobReport, JobsReport, Optional, job_summary, printable, timestamp,
 };
 use sshops::{Command, Error, Result};
 
@@ -53,7 +53,7 @@ impl Tool for StartJob {
     type Output = JobReport;
 
     async fn call(self, call: &Call) -> Result<JobReport> {
-        let wait = call.state.settings.time("wait", self.wait)?.unwrap_or_default();
+        let wait = call.state.limits.time("wait", self.wait)?.unwrap_or_default();
         let line = CommandLine::new(
             self.command,
             self.cwd,
@@ -66,7 +66,8 @@ impl Tool for StartJob {
             .with(self.stdin, Command::stdin)
             .detach()
             .await?;
-        let report = call.state.recorder.job(&approved(job.clone()), wait, None, call.cap()).await;
+        call.approval.stop_asking();
+        let report = call.state.recorder.job(&job, wait, None, call.cap()).await;
         report.map_err(|error| {
             Error::new(
                 error.kind(),
@@ -97,7 +98,7 @@ impl Tool for ShowJob {
     type Output = JobReport;
 
     async fn call(self, call: &Call) -> Result<JobReport> {
-        let wait = call.state.settings.time("wait", self.wait)?.unwrap_or_default();
+        let wait = call.state.limits.time("wait", self.wait)?.unwrap_or_default();
         call.state
             .recorder
             .job(&call.host(&self.host).await?.job(self.id), wait, self.offset, call.cap())
@@ -155,7 +156,8 @@ impl Tool for StopJob {
     async fn call(self, call: &Call) -> Result<JobReport> {
         let job = call.host(&self.host).await?.job(self.id);
         job.stop().await?;
-        call.state.recorder.job(&approved(job), Default::default(), None, call.cap()).await
+        call.approval.stop_asking();
+        call.state.recorder.job(&job, Default::default(), None, call.cap()).await
     }
 
     fn text(report: &JobReport) -> String {

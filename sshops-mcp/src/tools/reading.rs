@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use sshops::Result;
 use sshops::frontend::{
-    Encoding, ListReport, Optional, ReadReport, cap_matches, metadata_lines, name_of, printable,
+    Encoding, ListReport, Optional, ReadReport, fit, metadata_lines, name_of, printable,
     printable_lines, timestamp,
 };
 use sshops::fs::{List, Matches, Metadata, Read, Search, Stat};
@@ -213,4 +213,10 @@ impl Tool for SearchFiles {
             ),
         )
     }
+}
+
+fn cap_matches(mut found: Matches, cap: usize) -> Matches {
+    found.truncated |= fit(&mut found.matches, cap, |line| line.path.len() + line.text.len() + 8)
+        | fit(&mut found.unreadable, cap / 4, String::len);
+    found
 }

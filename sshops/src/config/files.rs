@@ -126,12 +126,6 @@ impl ConfigFiles {
         &self.local.home
     }
 
-    /// Every config file that has been read so far.
-    #[cfg(feature = "frontend")]
-    pub fn paths(&self) -> Vec<PathBuf> {
-        lock(&self.parsed).keys().cloned().collect()
-    }
-
     /// Sets `refusal`, unless it is set, if someone else could have written the file.
     fn read(&self, path: &Path, refusal: &mut Option<Error>) -> Result<Option<Arc<File>>> {
         let mut bytes = Vec::new();

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{fit, invalid, name_of};
-use crate::fs::{Edited, FileType, Listing, Matches, Metadata, Read, Transferred, Written};
+use crate::fs::{FileType, Listing, Metadata, Read, Transferred, Written};
 use crate::{Result, text};
 
 /// What an entry's mode, size and time take on a line.
@@ -202,20 +202,6 @@ pub fn metadata_lines(metadata: &Metadata) -> Vec<(&'static str, String)> {
         ("sha256", metadata.sha256.clone()),
     ];
     lines.into_iter().filter_map(|(name, value)| Some((name, text::printable(&value?)))).collect()
-}
-
-pub fn cap_matches(mut found: Matches, cap: usize) -> Matches {
-    found.truncated |= fit(&mut found.matches, cap, |line| line.path.len() + line.text.len() + 8)
-        | fit(&mut found.unreadable, cap / 4, String::len);
-    found
-}
-
-pub fn cap_diff(mut edited: Edited, cap: usize) -> Edited {
-    if edited.diff.len() > cap {
-        edited.diff.truncate(edited.diff.floor_char_boundary(cap));
-        edited.diff += "\n[diff truncated]\n";
-    }
-    edited
 }
 
 #[derive(Serialize, JsonSchema)]

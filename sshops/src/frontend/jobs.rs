@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::mask::{MASK, Masker};
-use super::{Recorder, fit, name_of};
+use super::{Recorder, Store, fit, name_of};
 use crate::jobs::{Job, JobInfo, JobState, ROOT};
-use crate::policy::Confirmer;
 use crate::{Host, Result, Secret, Sudo, text};
 
 /// Fetched before the offset, to see a password that straddles it.
@@ -58,24 +56,11 @@ pub fn job_summary(job: &JobInfo) -> String {
     )
 }
 
-/// The job for the report on a start or a stop, which the person has approved already. A second
-/// question would also make a client repeat the whole call.
-pub fn approved(mut job: Job) -> Job {
-    struct Approved;
-    impl Confirmer for Approved {
-        fn confirm<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<bool>> {
-            Box::pin(async { Ok(true) })
-        }
-    }
-    job.host.client = job.host.client.with_confirmer(Approved);
-    job
-}
-
-impl Recorder {
+impl<S: Store> Recorder<S> {
     /// Another process may have started the job, so the password may have to be looked up.
     async fn password_for(&self, host: &Host, job: &JobInfo) -> Option<Secret> {
         match self.password_of(host) {
-            None if self.masks() && job.sudo != Sudo::Never => {
+            None if self.masks && job.sudo != Sudo::Never => {
                 host.peer.pool.credentials.stored(&host.peer.route.host).await.ok()?
             }
             at_hand => at_hand,

@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
-use futures::StreamExt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::exec::Finished;
-use super::{ErrorReport, ExecReport, Recorder};
-use crate::{FanOut, Result};
+use super::record::{Finished, Recorder, Store};
+use super::{ErrorReport, ExecReport};
+use crate::{Command, Error, FanOut, HostResult, Result};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Group {
@@ -33,13 +32,90 @@ pub struct ManyReport {
     pub groups: Vec<Group>,
 }
 
-/// For a program that will not use the connections again: each closes once its host is done.
-pub fn once(mut fan_out: FanOut) -> FanOut {
-    fan_out.kept_warm = 0;
-    fan_out
+/// The hosts that have had one outcome so far.
+struct Alike<S: Store> {
+    /// Each with its position.
+    hosts: Vec<(usize, String)>,
+    /// That of the first to finish.
+    outcome: Result<Finished<S>>,
+    first: String,
 }
 
-impl Recorder {
+/// Sorts results into groups as they come, and holds little more of their output than `cap`.
+struct Groups<'a, S: Store> {
+    by_outcome: HashMap<(Option<u64>, Option<ErrorReport>), Alike<S>>,
+    recorder: &'a Recorder<S>,
+    cap: usize,
+    /// The bytes of output in memory.
+    held: usize,
+}
+
+impl<S: Store> Groups<'_, S> {
+    fn add(&mut self, done: HostResult<Finished<S>>) {
+        let HostResult { index, host, result } = done;
+        let (digest, error) = match &result {
+            Ok(finished) => (Some(finished.digest), finished.ending.as_ref().err()),
+            Err(error) => (None, Some(error)),
+        };
+        let key = (digest, error.map(|error| self.error_report(error, &host)));
+        let alike = self.by_outcome.entry(key).or_insert_with(|| {
+            self.held += result.as_ref().map_or(0, held_by);
+            Alike { hosts: Vec::new(), outcome: result, first: host.clone() }
+        });
+        alike.hosts.push((index, host));
+        // More groups only make each one's share smaller, so nothing that will be shown is cut.
+        if self.held > self.cap.saturating_mul(2) {
+            self.cut_to_shares();
+        }
+    }
+
+    /// Without the host's name, so that it reads the same for all in a group.
+    fn error_report(&self, error: &Error, host: &str) -> ErrorReport {
+        let mut report = self.recorder.wording.report(error);
+        if let Some(rest) = report.message.strip_prefix(&format!("{host}: ")) {
+            report.message = rest.to_owned();
+        }
+        report
+    }
+
+    /// Gives the cap that each stream now fits.
+    fn cut_to_shares(&mut self) -> usize {
+        let outcomes = self.by_outcome.values_mut();
+        let all: Vec<_> = outcomes.filter_map(|alike| alike.outcome.as_mut().ok()).collect();
+        let sizes = all.iter().flat_map(|finished| &finished.streams).map(|stream| stream.size());
+        let share = fair_share(sizes.collect(), self.cap);
+        self.held = 0;
+        for finished in all {
+            finished.cut_to(share, &self.recorder.store);
+            self.held += held_by(finished);
+        }
+        share
+    }
+
+    fn into_report(mut self) -> ManyReport {
+        let share = self.cut_to_shares();
+        let mut all: Vec<_> = std::mem::take(&mut self.by_outcome).into_values().collect();
+        all.iter_mut().for_each(|alike| alike.hosts.sort());
+        all.sort_by_key(|Alike { hosts, .. }| {
+            (std::cmp::Reverse(hosts.len()), hosts.first().map(|(index, _)| *index))
+        });
+        let groups = all.into_iter().map(|Alike { hosts, outcome, first }| {
+            let result = outcome.and_then(|finished| self.recorder.report(finished, share));
+            Group {
+                hosts: hosts.into_iter().map(|(_, host)| host).collect(),
+                error: result.as_ref().err().map(|error| self.error_report(error, &first)),
+                result: result.ok(),
+            }
+        });
+        ManyReport { groups: groups.collect() }
+    }
+}
+
+fn held_by<S: Store>(finished: &Finished<S>) -> usize {
+    finished.streams.iter().map(|stream| stream.bytes.len()).sum()
+}
+
+impl<S: Store> Recorder<S> {
     /// `cap` covers the output of all groups together. `progress` gets the hosts done, and in all.
     pub async fn run_many(
         &self,
@@ -47,50 +123,21 @@ impl Recorder {
         cap: usize,
         progress: impl Fn(usize, usize),
     ) -> Result<ManyReport> {
-        let (total, mut results) = fan_out
-            .start(|command, ticket| {
-                self.record(command, cap, |command| command.spawn_approved(ticket))
-            })
-            .await?;
-        let mut groups =
-            HashMap::<Result<u64, ErrorReport>, (Vec<(usize, String)>, Option<Finished>)>::new();
-        let mut done = 0;
-        progress(done, total);
-        while let Some((index, host, result)) = results.next().await {
-            let key = result.as_ref().map(|finished| finished.digest).map_err(|error| {
-                let report = ErrorReport::from(error);
-                ErrorReport {
-                    message: report
-                        .message
-                        .strip_prefix(&format!("{host}: "))
-                        .unwrap_or(&report.message)
-                        .to_owned(),
-                    ..report
-                }
-            });
-            groups.entry(key).or_insert_with(|| (Vec::new(), result.ok())).0.push((index, host));
-            done += 1;
-            progress(done, total);
+        let recorder = self.clone();
+        let record = move |command: Command, ticket| {
+            let recorder = recorder.clone();
+            async move { recorder.record(command, cap, |command| command.spawn_approved(ticket)).await }
+        };
+        let mut results = fan_out.stream_with(record, Finished::succeeded).await?;
+        let mut groups = Groups { by_outcome: HashMap::new(), recorder: self, cap, held: 0 };
+        let mut count = 0;
+        progress(count, results.total());
+        while let Some(done) = results.next().await {
+            groups.add(done);
+            count += 1;
+            progress(count, results.total());
         }
-        let share = fair_share(
-            groups
-                .values()
-                .filter_map(|(_, finished)| finished.as_ref())
-                .flat_map(Finished::sizes)
-                .collect(),
-            cap,
-        );
-        let mut groups: Vec<_> = groups.into_iter().collect();
-        groups.iter_mut().for_each(|(_, (hosts, _))| hosts.sort());
-        groups.sort_by_key(|(_, (hosts, _))| {
-            (std::cmp::Reverse(hosts.len()), hosts.first().map(|(index, _)| *index))
-        });
-        let groups = groups.into_iter().map(|(key, (hosts, finished))| Group {
-            hosts: hosts.into_iter().map(|(_, host)| host).collect(),
-            result: finished.map(|finished| self.report(finished, share)),
-            error: key.err(),
-        });
-        Ok(ManyReport { groups: groups.collect() })
+        Ok(groups.into_report())
     }
 }
 
@@ -117,7 +164,8 @@ mod tests {
         fn shares_fit_the_total(sizes in proptest::collection::vec(0usize..100, 0..8), total in 0usize..300) {
             let share = super::fair_share(sizes.clone(), total);
             let used = |share| sizes.iter().map(|&size: &usize| size.min(share)).sum::<usize>();
-            assert!(used(share) <= total && (share == total || used(share + 1) > total));
+            assert!(used(share) <= total);
+            assert!(share == total || used(share + 1) > total, "a larger share would fit");
         }
     }
 }

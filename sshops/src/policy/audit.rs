@@ -1,18 +1,19 @@
 //! The audit log. `docs/security.md` gives its format.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::json;
 
 use super::{Observer, Operation, Outcome};
-use crate::Status;
 use crate::error::{Result, err};
+use crate::{Status, sys};
 
 const VERSION: u32 = 1;
+/// How long a line waits for a lock, or for room in a pipe. All other work waits with it.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// An [`Observer`] that appends one JSON line before each operation and one after it.
 ///
@@ -30,7 +31,7 @@ impl AuditLog {
             let log = Self { path: std::path::absolute(path)? };
             let file = log.file()?;
             if file.metadata()?.is_file() {
-                file.set_permissions(PermissionsExt::from_mode(0o600))?;
+                sys::fs::make_private(&file)?;
             }
             Ok(log)
         };
@@ -41,7 +42,10 @@ impl AuditLog {
 
     /// Opened for each line, so that the log can be rotated.
     fn file(&self) -> io::Result<File> {
-        File::options().append(true).create(true).mode(0o600).open(&self.path)
+        sys::fs::non_blocking(&mut sys::fs::private_file())
+            .append(true)
+            .create(true)
+            .open(&self.path)
     }
 
     fn append(&self, operation: &Operation, outcome: Option<&Outcome>) -> io::Result<()> {
@@ -66,7 +70,59 @@ impl AuditLog {
             }),
             "exit_code": status.and_then(Status::code),
         });
-        self.file()?.write_all(format!("{line}\n").as_bytes())
+        self.write_line(&line.to_string())
+    }
+
+    /// Leaves the log with whole lines only, whatever happened to an earlier write.
+    fn write_line(&self, line: &str) -> io::Result<()> {
+        let mut file = self.file()?;
+        let is_regular = file.metadata()?.is_file();
+        // Other processes may share the log, and nothing of theirs may be cut off below.
+        let locked = is_regular && patiently(|| Ok(file.try_lock()?)).is_ok();
+        let length = file.metadata()?.len();
+        let start = if is_regular && self.ends_mid_line() { "\n" } else { "" };
+        let text = format!("{start}{line}\n");
+        let mut rest = text.as_bytes();
+        while !rest.is_empty() {
+            match patiently(|| file.write(rest)) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(written) => rest = &rest[written..],
+                Err(error) => {
+                    let written = (text.len() - rest.len()) as u64;
+                    if locked && file.metadata().is_ok_and(|now| now.len() == length + written) {
+                        // An append-only file refuses this. The next line then starts afresh.
+                        let _ = file.set_len(length);
+                    }
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn ends_mid_line(&self) -> bool {
+        let mut last = [0];
+        let read = File::open(&self.path).and_then(|mut file| {
+            file.seek(SeekFrom::End(-1))?;
+            file.read_exact(&mut last)
+        });
+        read.is_ok() && last != *b"\n"
+    }
+}
+
+/// Tries again while `attempt` would block, as on a pipe that nobody reads, but not for long.
+fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let started = Instant::now();
+    loop {
+        match attempt() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error)
+                if error.kind() == io::ErrorKind::WouldBlock && started.elapsed() < PATIENCE =>
+            {
+                std::thread::sleep(Duration::from_millis(1))
+            }
+            result => return result,
+        }
     }
 }
 

@@ -1,9 +1,14 @@
 //! Which files on this machine a transfer may touch.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
+use super::real_path::{folded, real_path};
+use super::ssh_setup::SshSetup;
+use super::{Action, Operation};
+use crate::Client;
 use crate::error::{Result, err};
+use crate::util::lock;
 
 /// The part of this machine that uploads and downloads may use. See
 /// [`Rules::local_files`](super::Rules::local_files).
@@ -14,6 +19,25 @@ pub struct LocalFiles {
     /// The root's own dot-files, such as `.git`, can make programs run.
     spares_dot_files: bool,
     protected: Vec<PathBuf>,
+    setup: Option<Arc<WatchedSetup>>,
+}
+
+#[derive(Debug)]
+struct WatchedSetup {
+    client: Client,
+    programs: Vec<PathBuf>,
+    /// With the id of the call that it was read for. One call can ask about a million paths.
+    latest: Mutex<Option<(u64, Result<SshSetup>)>>,
+}
+
+impl WatchedSetup {
+    fn covers(&self, call: u64, path: &Path, writes: bool) -> Result<bool> {
+        let mut latest = lock(&self.latest);
+        latest.take_if(|(read_for, _)| *read_for != call);
+        let (_, setup) =
+            latest.get_or_insert_with(|| (call, SshSetup::of(&self.client, &self.programs)));
+        Ok(setup.as_ref().map_err(Clone::clone)?.covers(path, writes))
+    }
 }
 
 impl LocalFiles {
@@ -24,7 +48,7 @@ impl LocalFiles {
                 .map_err(|error| err!(Config, "the local root {}: {error}", root.display()))
         };
         let roots = roots.into_iter().map(|root| real(root.as_ref())).collect::<Result<_>>()?;
-        let mut files = Self { roots, spares_dot_files: false, protected: Vec::new() };
+        let mut files = Self { roots, spares_dot_files: false, protected: Vec::new(), setup: None };
         if let Some(ssh_dir) = std::env::home_dir().map(|home| home.join(".ssh")) {
             // Its entries are often links into a dotfiles checkout.
             let entries =
@@ -50,19 +74,41 @@ impl LocalFiles {
         self
     }
 
-    pub(super) fn refusal(&self, path: &Path, writes: bool) -> Option<String> {
+    /// Keeps transfers away from every place where `client`'s SSH config would read a file, even
+    /// if none is there yet: what an `Include` matches, keys, known_hosts files, and the scripts
+    /// of `ProxyCommand` and `Match exec`. `programs` are further ones, such as a secret command.
+    ///
+    /// The config is read anew for each transfer. `client` need not be the one that transfers.
+    pub fn protect_ssh_setup(
+        self,
+        client: &Client,
+        programs: impl IntoIterator<Item = impl Into<PathBuf>>,
+    ) -> Self {
+        let programs = programs.into_iter().map(Into::into).collect();
+        let setup = WatchedSetup { client: client.clone(), programs, latest: Mutex::default() };
+        Self { setup: Some(Arc::new(setup)), ..self }
+    }
+
+    pub(super) fn is_outside_roots(&self, path: &Path) -> bool {
+        !self.roots.iter().any(|root| path.starts_with(root))
+    }
+
+    pub(super) fn refusal(&self, operation: &Operation) -> Option<String> {
+        let (path, writes) = (operation.local_path.as_ref()?, operation.action == Action::Download);
         let (shown, folded) = (path.display(), folded(path));
         let Some(below_root) = self.roots.iter().find_map(|root| path.strip_prefix(root).ok())
         else {
             let roots: Vec<_> = self.roots.iter().map(|root| root.to_string_lossy()).collect();
             let roots = if roots.is_empty() { "there is none".into() } else { roots.join(", ") };
-            return Some(format!(
-                "{shown} is outside the local root ({roots}). The owner can add one with \
-                 --local-root"
-            ));
+            return Some(format!("{shown} is outside the local root ({roots})"));
         };
+        let in_setup = self.setup.as_ref().map(|setup| setup.covers(operation.id, path, writes));
         if self.protected.iter().any(|protected| folded.starts_with(protected)) {
             Some(format!("{shown} belongs to the SSH setup, the policy or the audit log"))
+        } else if let Some(Err(error)) = &in_setup {
+            Some(format!("it is not known whether {shown} belongs to the SSH setup: {error}"))
+        } else if in_setup == Some(Ok(true)) {
+            Some(format!("the SSH setup reads from {shown}, or would once it exists"))
         } else if writes
             && self.spares_dot_files
             && below_root.as_os_str().as_encoded_bytes().starts_with(b".")
@@ -74,24 +120,5 @@ impl LocalFiles {
         } else {
             None
         }
-    }
-}
-
-/// Some file systems ignore letter case.
-fn folded(path: &Path) -> PathBuf {
-    path.as_os_str().to_ascii_lowercase().into()
-}
-
-/// `path` made absolute, with symlinks followed. Its last part need not exist.
-pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    match (path.canonicalize(), path.parent(), path.file_name()) {
-        (Err(error), Some(parent), Some(name)) if error.kind() == io::ErrorKind::NotFound => {
-            match path.read_link() {
-                Ok(target) => real_path(&parent.join(target)),
-                Err(_) => Ok(real_path(parent)?.join(name)),
-            }
-        }
-        (real, ..) => real,
     }
 }

@@ -27,16 +27,18 @@ mod audit;
 mod gate;
 mod local;
 mod operation;
+mod real_path;
 mod rules;
+mod ssh_setup;
 
 use std::pin::Pin;
 
 pub use audit::AuditLog;
 pub(crate) use gate::{Gate, Ticket};
 pub use local::LocalFiles;
-pub(crate) use local::real_path as real_local_path;
 pub use operation::{Access, Action, Operation, ResolvedPath};
-pub use rules::Rules;
+pub(crate) use real_path::real_path as real_local_path;
+pub use rules::{Restriction, Rules};
 
 use crate::{ErrorKind, Result, Status};
 

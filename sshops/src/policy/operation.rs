@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
+use crate::remote_path;
 use crate::text::{printable, printable_lines};
 
 /// The call that was made.
@@ -99,6 +100,29 @@ pub struct ResolvedPath {
 }
 
 /// What is about to be done. It holds no file content, stdin, variable value or secret.
+///
+/// [`Operation::on`] makes one, to test a [`Policy`](super::Policy) without a host:
+///
+/// ```
+/// use sshops::policy::{Action, Decision, Operation, Policy};
+///
+/// struct KeepOutOfEtc;
+///
+/// impl Policy for KeepOutOfEtc {
+///     fn decide(&self, operation: &Operation) -> Decision {
+///         match &operation.resolved {
+///             Some(path) if path.real.starts_with("/etc/") => Decision::Deny("not ours".into()),
+///             _ => Decision::Allow,
+///         }
+///     }
+/// }
+///
+/// let write = Operation::on("web1", Action::Write).with_path("~/app.conf", "/home/deploy");
+/// assert_eq!(KeepOutOfEtc.decide(&write), Decision::Allow);
+///
+/// let through_link = write.with_real_path("/etc/app.conf");
+/// assert_eq!(KeepOutOfEtc.decide(&through_link), Decision::Deny("not ours".into()));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Operation {
@@ -130,6 +154,42 @@ pub struct Operation {
 }
 
 impl Operation {
+    /// `action` on the alias `host`, with the access that the action usually needs. The fields
+    /// are public, so the rest can be set directly or by the methods here.
+    pub fn on(host: impl AsRef<str>, action: Action) -> Self {
+        Self::new(host.as_ref(), true, action)
+    }
+
+    /// Sets the command. As in a real call, the word `sudo` in it sets [`Operation::sudo`].
+    #[must_use]
+    pub fn with_command(self, command: impl Into<String>) -> Self {
+        let command = command.into();
+        let sudo = self.sudo || crate::exec::mentions_sudo(&command);
+        Self { command: Some(command), sudo, ..self }
+    }
+
+    /// Marks it as running as root.
+    #[must_use]
+    pub fn with_sudo(self) -> Self {
+        Self { sudo: true, ..self }
+    }
+
+    /// Sets the remote path, and resolves it as on a host with this `home` and no symlinks.
+    #[must_use]
+    pub fn with_path(self, path: impl Into<String>, home: impl Into<String>) -> Self {
+        let (path, home) = (path.into(), home.into());
+        let normalised = remote_path::normalise(&remote_path::absolute(&home, &path));
+        let resolved = ResolvedPath { real: normalised.clone(), normalised, home };
+        Self { path: Some(path), resolved: Some(resolved), ..self }
+    }
+
+    /// Says where symlinks lead the path that [`Operation::with_path`] has set.
+    #[must_use]
+    pub fn with_real_path(self, real: impl Into<String>) -> Self {
+        let resolved = self.resolved.map(|path| ResolvedPath { real: real.into(), ..path });
+        Self { resolved, ..self }
+    }
+
     pub(crate) fn new(host: &str, is_alias: bool, action: Action) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         Self {

@@ -292,35 +292,70 @@ impl Rules {
         Self { local_files: Some(files), ..self }
     }
 
-    fn refusal(&self, operation: &Operation) -> Option<String> {
+    /// The setting that denies `operation` before any rule is looked at, if there is one. A
+    /// program can use it to say which of its own options is the cause.
+    pub fn restriction(&self, operation: &Operation) -> Option<Restriction> {
         let names_hosts =
             self.hosts.is_some() || self.rules.iter().any(|rule| rule.hosts.is_some());
-        let download = operation.action == Action::Download;
+        let excludes = |hosts: &String| !pattern::host_list_matches(hosts, &operation.host);
+        let only_reads = operation.access == Access::Read && operation.action != Action::Download;
+        let runs_command = operation.access == Access::Exec && operation.command.is_some();
+        let local = self.local_files.as_ref().zip(operation.local_path.as_ref());
         if names_hosts && !operation.is_alias {
-            Some(
-                "hosts are restricted, so only a plain alias from the SSH config is accepted"
-                    .to_owned(),
-            )
-        } else if let Some(hosts) =
-            self.hosts.as_ref().filter(|hosts| !pattern::host_list_matches(hosts, &operation.host))
-        {
-            Some(format!("the host is not among the allowed ones (--hosts {hosts})"))
-        } else if self.read_only && (operation.access != Access::Read || download) {
-            Some("only reading is allowed (--read-only)".to_owned())
-        } else if self.no_commands
-            && operation.access == Access::Exec
-            && operation.command.is_some()
-        {
-            Some("no command may run here, so leave validate out (--tools)".to_owned())
+            Some(Restriction::AliasesOnly)
+        } else if self.hosts.as_ref().is_some_and(excludes) {
+            Some(Restriction::Hosts)
+        } else if self.read_only && !only_reads {
+            Some(Restriction::ReadOnly)
+        } else if self.no_commands && runs_command {
+            Some(Restriction::NoCommands)
         } else if self.no_remote_tunnels && operation.action == Action::RemoteTunnel {
-            Some(
-                "a remote tunnel opens this machine to the host, and needs --allow-remote-tunnels"
-                    .to_owned(),
-            )
+            Some(Restriction::NoRemoteTunnels)
+        } else if local.is_some_and(|(files, path)| files.is_outside_roots(path)) {
+            Some(Restriction::LocalRoot)
         } else {
-            self.local_files.as_ref()?.refusal(operation.local_path.as_ref()?, download)
+            None
         }
     }
+
+    fn refusal(&self, operation: &Operation) -> Option<String> {
+        let reason = match self.restriction(operation) {
+            Some(Restriction::AliasesOnly) => {
+                "hosts are restricted, so only a plain alias from the SSH config is accepted"
+            }
+            Some(Restriction::Hosts) => {
+                let hosts = self.hosts.as_deref().unwrap_or_default();
+                return Some(format!("the host is not among the allowed ones, {hosts}"));
+            }
+            Some(Restriction::ReadOnly) => "only reading is allowed",
+            Some(Restriction::NoCommands) => "no command may run here, so leave validate out",
+            Some(Restriction::NoRemoteTunnels) => {
+                "a remote tunnel opens this machine to the host, which is not allowed"
+            }
+            Some(Restriction::LocalRoot) | None => {
+                return self.local_files.as_ref()?.refusal(operation);
+            }
+        };
+        Some(reason.to_owned())
+    }
+}
+
+/// A setting of [`Rules`] that denies a call. See [`Rules::restriction`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Restriction {
+    /// Hosts are restricted by name, and this is not a plain alias.
+    AliasesOnly,
+    /// [`Rules::hosts`].
+    Hosts,
+    /// [`Rules::read_only`].
+    ReadOnly,
+    /// [`Rules::no_commands`].
+    NoCommands,
+    /// [`Rules::no_remote_tunnels`].
+    NoRemoteTunnels,
+    /// The local path is outside the roots of [`Rules::local_files`].
+    LocalRoot,
 }
 
 impl Policy for Rules {

@@ -21,6 +21,7 @@ impl Peer {
 
     pub(super) async fn connect(self: &Arc<Self>) -> Result<Connection> {
         let (host, pool) = (&self.route.host, &self.pool);
+        let _room = pool.budget.reserve(self).await;
         let attempt = Attempt::new(&self.route.label, self.limit());
         let connect = async {
             let known = KnownHosts::load(host)?;

@@ -55,7 +55,7 @@ struct Usage {
 
 impl Member {
     fn new(peer: Arc<Peer>, connection: Connection) -> Arc<Self> {
-        Arc::new(Self {
+        let member = Arc::new(Self {
             sessions: Mutex::new(Sessions::new(&connection)),
             state: StateMap::default(),
             connection: Arc::new(connection),
@@ -66,7 +66,9 @@ impl Member {
             login_shell: OnceLock::new(),
             outlives_sessions: AtomicBool::new(false),
             peer,
-        })
+        });
+        member.peer.pool.budget.track(&member);
+        member
     }
 
     pub(super) fn start(peer: Arc<Peer>, connection: Connection) -> Arc<Self> {
@@ -182,6 +184,13 @@ impl Member {
         drop(held);
         self.peer.members();
         self.peer.changed.notify_waiters();
+    }
+
+    /// When it was last used, unless it is in use now.
+    pub(super) fn idle_since(&self) -> Option<Instant> {
+        let is_busy = self.state.any(|kept| kept.is_busy());
+        let usage = lock(&self.usage);
+        (usage.leases == 0 && !is_busy).then_some(usage.last)
     }
 
     async fn until_idle(&self) {

@@ -1,5 +1,6 @@
 //! Connections: who dials, who shares, who waits for a session, and when one closes.
 
+pub(crate) mod budget;
 mod connect;
 mod member;
 mod peer;
@@ -59,6 +60,7 @@ pub(crate) struct Pool {
     pub abandoned: AtomicBool,
     closed: CancellationToken,
     connections: TaskTracker,
+    budget: budget::Budget,
     keyring: Keyring,
     /// A peer lives while a handle or a connection needs it.
     peers: Mutex<HashMap<PeerKey, Weak<Peer>>>,
@@ -79,6 +81,7 @@ impl Pool {
             abandoned: AtomicBool::new(false),
             closed: CancellationToken::new(),
             connections: TaskTracker::new(),
+            budget: Default::default(),
             keyring: Keyring::default(),
             peers: Mutex::default(),
             lanes: AtomicU64::new(1),

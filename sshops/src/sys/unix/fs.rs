@@ -107,6 +107,11 @@ pub fn private_file() -> OpenOptions {
     options
 }
 
+/// Makes opening or writing a FIFO fail where it would wait for a reader.
+pub fn non_blocking(options: &mut OpenOptions) -> &mut OpenOptions {
+    options.custom_flags(OFlag::O_NONBLOCK.bits())
+}
+
 /// Closes a file to other users.
 pub fn make_private(file: &File) -> io::Result<()> {
     set_mode(file, 0o600)

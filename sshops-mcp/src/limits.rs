@@ -1,0 +1,50 @@
+//! The defaults and bounds for a call's times and sizes.
+
+use std::time::Duration;
+
+use sshops::Result;
+use sshops::frontend::{MAX_OUTPUT, Variables, invalid};
+
+pub struct Limits {
+    pub max_output: usize,
+    command_timeout: Duration,
+    max_timeout: Duration,
+}
+
+impl Limits {
+    pub fn load(variables: &Variables<'_>, max_output: usize) -> Result<Self> {
+        let time = |name, seconds| {
+            variables.time(name).map(|time| time.unwrap_or(Duration::from_secs(seconds)))
+        };
+        Ok(Self {
+            max_output,
+            command_timeout: time("SSH_MCP_COMMAND_TIMEOUT", 30)?,
+            max_timeout: time("SSH_MCP_MAX_TIMEOUT", 3600)?,
+        })
+    }
+
+    /// A command's `timeout` argument.
+    pub fn timeout(&self, millis: Option<u64>) -> Result<Duration> {
+        Ok(self.time("timeout", millis)?.unwrap_or(self.command_timeout))
+    }
+
+    /// An argument in milliseconds, such as `wait`.
+    pub fn time(&self, name: &str, millis: Option<u64>) -> Result<Option<Duration>> {
+        match millis.map(Duration::from_millis) {
+            Some(time) if time > self.max_timeout => Err(invalid(format!(
+                "{name} can be at most {} ms (SSH_MCP_MAX_TIMEOUT). Use a job for longer work",
+                self.max_timeout.as_millis()
+            ))),
+            time => Ok(time),
+        }
+    }
+
+    /// A `max_output` argument.
+    pub fn cap(&self, bytes: Option<u64>) -> Result<usize> {
+        match bytes {
+            None => Ok(self.max_output),
+            Some(bytes @ 1..=MAX_OUTPUT) => Ok(bytes as usize),
+            Some(_) => Err(invalid(format!("max_output must be from 1 to {MAX_OUTPUT}"))),
+        }
+    }
+}

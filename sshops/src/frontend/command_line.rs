@@ -1,0 +1,46 @@
+//! The arguments that every way of running a command has in common.
+
+use super::{Optional, invalid};
+use crate::{Command, Host, Result, Sudo};
+
+#[derive(Clone)]
+pub struct CommandLine {
+    text: String,
+    cwd: Option<String>,
+    env: Vec<(String, String)>,
+    sudo: Sudo,
+    login: bool,
+}
+
+impl CommandLine {
+    /// `env` holds `NAME=value` items, and no `sudo` means auto.
+    pub fn new(
+        text: String,
+        cwd: Option<String>,
+        env: &[String],
+        sudo: Option<bool>,
+        login: bool,
+    ) -> Result<Self> {
+        let pair = |item: &String| {
+            item.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()))
+        };
+        // The item is not quoted: it may be a secret that lost its name.
+        let env = env
+            .iter()
+            .map(pair)
+            .collect::<Option<_>>()
+            .ok_or_else(|| invalid("each env item must read NAME=value"))?;
+        let sudo =
+            sudo.map_or(Sudo::Auto, |always| if always { Sudo::Always } else { Sudo::Never });
+        Ok(Self { text, cwd, env, sudo, login })
+    }
+
+    pub fn on(&self, host: &Host) -> Command {
+        let command = host
+            .shell(&self.text)
+            .sudo_mode(self.sudo)
+            .with(self.cwd.as_ref(), Command::cwd)
+            .when(self.login, Command::login);
+        self.env.iter().fold(command, |command, (name, value)| command.env(name, value))
+    }
+}

@@ -1,0 +1,27 @@
+//! The list of hosts, fitted to a cap.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::fit;
+use crate::inventory::HostInfo;
+
+#[derive(Serialize, JsonSchema)]
+pub struct HostsReport {
+    pub hosts: Vec<HostInfo>,
+    /// More aliases match than are shown.
+    pub truncated: bool,
+}
+
+impl HostsReport {
+    pub fn new(mut hosts: Vec<HostInfo>, cap: usize) -> Self {
+        let size = |host: &HostInfo| {
+            host.alias.len()
+                + host.hostname.len()
+                + host.user.len()
+                + host.error.as_ref().map_or(0, String::len)
+                + 8
+        };
+        Self { truncated: fit(&mut hosts, cap, size), hosts }
+    }
+}

@@ -1,0 +1,223 @@
+//! Takes in a command's output as it comes: masked, cut to a cap, and with the rest stored.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anstream::adapter::StripBytes;
+
+use super::Wording;
+use super::mask::Masker;
+use crate::exec::Capture;
+use crate::{Child, Chunk, Command, Cut, Host, Output, Result, Secret, text};
+
+/// Where a frontend keeps output that is too long to show.
+pub trait Store: Send + Sync + 'static {
+    /// One stream of one command. Dropping it frees its room.
+    type Stream: Send + 'static;
+
+    fn create(&self) -> Self::Stream;
+
+    fn append(&self, stream: &mut Self::Stream, data: &[u8]);
+
+    /// Makes stdout and stderr available under an id. Must not drop other output to do so.
+    fn publish(&self, streams: [Self::Stream; 2], stdout_was_cut: bool) -> Published;
+}
+
+/// How the reader gets at stored output.
+#[derive(Default)]
+pub struct Published {
+    pub id: Option<String>,
+    pub note: Option<String>,
+}
+
+/// Keeps nothing.
+impl Store for () {
+    type Stream = ();
+
+    fn create(&self) {}
+
+    fn append(&self, (): &mut (), _: &[u8]) {}
+
+    fn publish(&self, _: [(); 2], _: bool) -> Published {
+        Published::default()
+    }
+}
+
+/// Runs commands and reports on them.
+pub struct Recorder<S = ()> {
+    pub(super) store: Arc<S>,
+    pub(super) masks: bool,
+    pub(super) wording: &'static Wording,
+}
+
+impl<S> Clone for Recorder<S> {
+    fn clone(&self) -> Self {
+        Self { store: self.store.clone(), ..*self }
+    }
+}
+
+impl Recorder {
+    /// Alters no byte.
+    pub fn plain(wording: &'static Wording) -> Self {
+        Self { store: Arc::new(()), masks: false, wording }
+    }
+}
+
+impl<S: Store> Recorder<S> {
+    /// Masks the host's password, strips a terminal's escape codes, and stores output that is cut.
+    pub fn masking(store: Arc<S>, wording: &'static Wording) -> Self {
+        Self { store, masks: true, wording }
+    }
+
+    pub(super) fn password_of(&self, host: &Host) -> Option<Secret> {
+        self.masks.then(|| host.peer.pool.credentials.at_hand(&host.peer.route.host)).flatten()
+    }
+
+    /// An error means that the command did not start.
+    pub(super) async fn record<F: Future<Output = Result<Child>>>(
+        &self,
+        command: Command,
+        cap: usize,
+        spawn: impl FnOnce(Command) -> F,
+    ) -> Result<Finished<S>> {
+        let (host, spec) = (command.host.clone(), &command.spec);
+        let (timeout, strips, could_use_login) =
+            (spec.timeout, self.masks && spec.pty.is_some(), !spec.login && !spec.raw);
+        let mut child = spawn(command).await?;
+        let (password, store) = (self.password_of(&host), &*self.store);
+        let mut recordings = [(); 2].map(|()| Recording {
+            strip: strips.then(StripBytes::new),
+            masker: Masker::new(password.clone()),
+            capture: Capture::new(cap),
+            stored: None,
+            hasher: DefaultHasher::new(),
+        });
+        while let Some(chunk) = child.next().await {
+            let (recording, data) = match chunk {
+                Chunk::Stdout(data) => (&mut recordings[0], data),
+                Chunk::Stderr(data) => (&mut recordings[1], data),
+            };
+            if self.masks && recording.masker.secret.is_none() {
+                recording.masker.secret = child.supplied_password();
+            }
+            recording.push(&data, store);
+        }
+        let ending = child.wait().await;
+        let (mut digest, mut masked) = (DefaultHasher::new(), false);
+        if let Ok(output) = &ending {
+            (output.status().to_string(), output.stopped(), output.sudo_used()).hash(&mut digest);
+        }
+        let streams = recordings.map(|mut recording| {
+            let held = recording.masker.flush();
+            recording.keep(&held, store);
+            recording.hasher.finish().hash(&mut digest);
+            masked |= recording.masker.masked;
+            let (bytes, cut) = recording.capture.finish();
+            Recorded { bytes, cut, stored: recording.stored }
+        });
+        Ok(Finished { ending, streams, masked, timeout, could_use_login, digest: digest.finish() })
+    }
+}
+
+/// One stream while it arrives.
+struct Recording<S: Store> {
+    strip: Option<StripBytes>,
+    masker: Masker,
+    capture: Capture,
+    stored: Option<S::Stream>,
+    hasher: DefaultHasher,
+}
+
+impl<S: Store> Recording<S> {
+    fn push(&mut self, data: &[u8], store: &S) {
+        let stripped: Option<Vec<u8>> = self.strip.as_mut().map(|strip| {
+            strip.strip_next(data).flatten().copied().filter(|&byte| byte != b'\r').collect()
+        });
+        let data = self.masker.feed(stripped.as_deref().unwrap_or(data));
+        self.keep(&data, store);
+    }
+
+    fn keep(&mut self, data: &[u8], store: &S) {
+        if let Some(so_far) = self.capture.before_overflow(data.len()) {
+            store.append(self.stored.insert(store.create()), &so_far);
+        }
+        if let Some(stream) = &mut self.stored {
+            store.append(stream, data);
+        }
+        self.hasher.write(data);
+        self.capture.push(data);
+    }
+}
+
+/// One stream that has ended: all of it, or its head and tail.
+pub(super) struct Recorded<S: Store> {
+    pub bytes: Vec<u8>,
+    pub cut: Option<Cut>,
+    /// The whole stream. Always there once `bytes` is cut.
+    pub stored: Option<S::Stream>,
+}
+
+impl<S: Store> Recorded<S> {
+    /// The stream's full length.
+    pub fn size(&self) -> usize {
+        let omitted = self.cut.map_or(0, |cut| cut.omitted);
+        self.bytes.len().saturating_add(usize::try_from(omitted).unwrap_or(usize::MAX))
+    }
+
+    fn store_whole(&mut self, store: &S) {
+        if self.stored.is_none() {
+            store.append(self.stored.insert(store.create()), &self.bytes);
+        }
+    }
+
+    fn cut_to(&mut self, cap: usize) {
+        if self.bytes.len() <= cap {
+            return;
+        }
+        let (head, tail) = match self.cut {
+            Some(cut) => self.bytes.split_at(cut.at),
+            None => (&*self.bytes, &*self.bytes),
+        };
+        let head = text::whole_head(&head[..head.len().min(cap / 2)]);
+        let tail = text::whole_tail(&tail[tail.len().saturating_sub(cap - cap / 2)..]);
+        let omitted = (self.size() - head.len() - tail.len()) as u64;
+        (self.cut, self.bytes) = (Some(Cut { at: head.len(), omitted }), [head, tail].concat());
+    }
+
+    /// The bytes, with a line in place of what was cut.
+    pub fn shown(&self) -> Vec<u8> {
+        let Some(Cut { at, omitted }) = self.cut else { return self.bytes.clone() };
+        let (head, tail) = self.bytes.split_at(at);
+        [head, format!("\n[… {omitted} bytes omitted …]\n").as_bytes(), tail].concat()
+    }
+}
+
+/// A command that started and has ended.
+pub(super) struct Finished<S: Store> {
+    /// An error if sudo or the input failed under it.
+    pub ending: Result<Output>,
+    /// stdout and stderr.
+    pub streams: [Recorded<S>; 2],
+    pub masked: bool,
+    pub timeout: Option<Duration>,
+    pub could_use_login: bool,
+    /// Equal for equal statuses and output.
+    pub digest: u64,
+}
+
+impl<S: Store> Finished<S> {
+    pub fn succeeded(&self) -> bool {
+        self.ending.as_ref().is_ok_and(|output| output.status().success())
+    }
+
+    /// Cuts each stream to `cap` bytes. If either is cut, both are in the store afterwards.
+    pub fn cut_to(&mut self, cap: usize, store: &S) {
+        if self.streams.iter().any(|stream| stream.size() > cap) {
+            for stream in &mut self.streams {
+                stream.store_whole(store);
+                stream.cut_to(cap);
+            }
+        }
+    }
+}
