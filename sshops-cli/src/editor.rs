@@ -51,11 +51,7 @@ pub async fn edit(context: &Context, fs: &Fs, path: &str, saving: Saving) -> Res
         Ok(written) => Ok(written),
         Err(error) if changed => {
             let _ = directory.keep();
-            Err(Error::new(
-                error.kind(),
-                format!("{error}\nYour text is kept in {}", copy.display()),
-            )
-            .into())
+            Err(error.append(format!("\nYour text is kept in {}", copy.display())).into())
         }
         Err(error) => Err(error.into()),
     }

@@ -25,6 +25,7 @@ pub async fn list(context: &Context, pattern: Option<String>, check: bool) -> Re
             .when(check, ListHosts::check)
             .await?,
         usize::MAX,
+        &WORDING,
     );
     let rows = report.hosts.iter().map(|host| {
         let mut row = vec![

@@ -4,9 +4,9 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Result;
-use sshops::Command;
 use sshops::frontend::{Optional, Recorder, job_summary, printable, timestamp};
 use sshops::jobs::{GetStatus, Job, JobInfo, JobState};
+use sshops::{Command, Effect};
 
 use crate::args::{JobArg, JobCommand};
 use crate::context::Context;
@@ -28,7 +28,8 @@ pub async fn run(context: &Context, command: JobCommand) -> Result<u8> {
                 .detach()
                 .await?;
             if context.json {
-                return show_json(context, &job, Duration::ZERO, None).await.map(|_| 0);
+                let started = format!(". The job did start, with id {}", job.id());
+                return show_after(context, &job, &started, Effect::Unknown).await;
             }
             writeln!(std::io::stdout(), "{}", job.id())?;
             Ok(0)
@@ -54,7 +55,7 @@ pub async fn run(context: &Context, command: JobCommand) -> Result<u8> {
             let job = find(job).await?;
             let info = job.stop().await?;
             if context.json {
-                return show_json(context, &job, Duration::ZERO, None).await.map(|_| 0);
+                return show_after(context, &job, ". The job was stopped", Effect::Happened).await;
             }
             context.show(&(), |out| writeln!(out, "job {} {}", info.id, job_summary(&info)))
         }
@@ -75,6 +76,12 @@ pub async fn run(context: &Context, command: JobCommand) -> Result<u8> {
             })
         }
     }
+}
+
+/// Shows a job that has just been started or stopped. An error in that must not hide what was done.
+async fn show_after(context: &Context, job: &Job, done: &str, effect: Effect) -> Result<u8> {
+    let report = Recorder::plain(&WORDING).job(job, Duration::ZERO, None, context.cap).await;
+    context.show(&report.map_err(|error| error.append(done).with_effect(effect))?, |_| Ok(()))
 }
 
 async fn show_json(

@@ -96,13 +96,15 @@ pub fn note(text: impl std::fmt::Display) {
 }
 
 pub fn error(report: &ErrorReport, json: bool) {
+    let effect = report.host.as_ref().map(|_| format!("\n{}", report.effect_note()));
     let _ = match json {
         true => writeln!(io::stdout(), "{}", serde_json::json!({ "error": report })),
         false => writeln!(
             io::stderr(),
-            "{}: {}",
+            "{}: {}{}",
             style(format!("error[{}]", report.kind)).for_stderr().red().bold(),
-            report.message
+            report.message,
+            effect.unwrap_or_default()
         ),
     };
 }

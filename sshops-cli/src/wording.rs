@@ -1,10 +1,36 @@
 //! The library's advice in this program's terms: its commands, flags and variables.
 
-use sshops::frontend::Wording;
+use sshops::Hint;
+use sshops::frontend::{Wording, shell_word};
 
 pub static WORDING: Wording = Wording {
+    hint,
     more_time: "Raise --timeout, or use `sshops job start`",
     timeout_unit: None,
     use_login: "use --login",
     use_sudo: "use --sudo",
 };
+
+fn hint(hint: &Hint) -> Option<String> {
+    Some(match hint {
+        Hint::TrustKey { host, ssh_flags, fingerprint, .. } => {
+            let host = shell_word(host);
+            format!("Then run: sshops{ssh_flags} trust {host} --fingerprint {fingerprint}")
+        }
+        Hint::ReplaceKey { host, ssh_flags, .. } => {
+            let host = shell_word(host);
+            format!(
+                "Run `sshops{ssh_flags} forget {host}` and then `sshops{ssh_flags} trust {host}`"
+            )
+        }
+        Hint::CheckKey => "See `sshops trust`".into(),
+        Hint::ListHosts => "`sshops hosts` lists the aliases".into(),
+        Hint::CorrectConfigPath => "Correct -F or SSH_CONFIG_PATH".into(),
+        Hint::SetSecretCommand => {
+            "SSH_MCP_SECRET_COMMAND can name a program that prints the password".into()
+        }
+        Hint::RaiseOperationTimeout => "Or raise SSH_MCP_OPERATION_TIMEOUT".into(),
+        Hint::UsePty => "For `sshops exec`, use --tty".into(),
+        _ => return None,
+    })
+}

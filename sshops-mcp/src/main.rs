@@ -31,7 +31,10 @@ fn main() -> ExitCode {
         Ok(Ok(Ok(()))) => 0,
         Ok(Ok(Err(error))) => fail(1, &format!("{error:#}")),
         Ok(Err(error)) => fail(1, &format!("cannot start: {error}")),
-        Err(error) => fail(2, &wording::WORDING.report(&error).to_string()),
+        Err(error) => {
+            let report = wording::WORDING.report(&error);
+            fail(2, &format!("error[{}]: {}", report.kind, report.message))
+        }
     };
     log::flush();
     ExitCode::from(code)

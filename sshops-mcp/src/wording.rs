@@ -1,14 +1,44 @@
 //! The library's advice in this server's terms: its tools, arguments, flags and variables.
 
-use sshops::frontend::Wording;
+use sshops::Hint;
+use sshops::frontend::{Wording, shell_word};
 use sshops::policy::{Decision, Operation, Policy, Restriction, Rules};
 
 pub static WORDING: Wording = Wording {
+    hint,
     more_time: "Raise timeout, or start a job",
     timeout_unit: Some("timeout is in milliseconds"),
     use_login: "set login",
     use_sudo: "set sudo to true",
 };
+
+fn hint(hint: &Hint) -> Option<String> {
+    Some(match hint {
+        Hint::TrustKey { host, ssh_flags, fingerprint, .. } => {
+            let host = shell_word(host);
+            format!(
+                "The person then runs: sshops{ssh_flags} trust {host} --fingerprint {fingerprint}"
+            )
+        }
+        Hint::ReplaceKey { host, ssh_flags, .. } => {
+            let host = shell_word(host);
+            format!(
+                "The person runs `sshops{ssh_flags} forget {host}` and then `sshops{ssh_flags} trust {host}`"
+            )
+        }
+        Hint::CheckKey => "A person can look into it with `sshops trust`".into(),
+        Hint::ListHosts => "ssh_hosts lists the aliases".into(),
+        Hint::CorrectConfigPath => {
+            "The owner must correct this server's -F or SSH_CONFIG_PATH".into()
+        }
+        Hint::SetSecretCommand => {
+            "SSH_MCP_SECRET_COMMAND can name a program that prints the password".into()
+        }
+        Hint::RaiseOperationTimeout => "The owner can raise SSH_MCP_OPERATION_TIMEOUT".into(),
+        Hint::UsePty => "For ssh_exec, set pty".into(),
+        _ => return None,
+    })
+}
 
 /// [`Rules`] whose refusals name the flag behind them.
 pub struct RulesFromFlags(pub Rules);

@@ -85,16 +85,19 @@ impl Credentials {
         lock(&self.remembered).remove(&host.login_id());
     }
 
+    /// The other way than [`Credentials::advice`] names, if `host` has one.
+    pub fn hint(&self, host: &HostConfig) -> Option<crate::Hint> {
+        let is_open = host.as_configured && host.in_memory.is_none() && self.source.is_none();
+        is_open.then_some(crate::Hint::SetSecretCommand)
+    }
+
     /// What to do so that `host` has a password.
     pub fn advice(&self, host: &HostConfig) -> String {
         if host.in_memory.is_some() {
             "give the password with HostSpec::password".to_owned()
         } else if host.as_configured {
             let file = self.secret_file(host);
-            format!(
-                "put the password in {} (chmod 600), or set SSH_MCP_SECRET_COMMAND",
-                file.display()
-            )
+            format!("put the password in {} (chmod 600)", file.display())
         } else {
             "a stored password goes only to an alias from the SSH config, named without another \
              user, port or route"

@@ -7,6 +7,7 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
+use crate::hint::Hint;
 use crate::output::{Output, Status};
 use crate::text::{excerpt, printable_lines};
 
@@ -144,6 +145,8 @@ struct Details {
     message: String,
     host: Option<String>,
     effect: Effect,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    hint: Option<Hint>,
     #[serde(default, skip_serializing_if = "Option::is_none", with = "shared_output")]
     output: Option<Arc<Output>>,
     #[serde(skip)]
@@ -218,7 +221,15 @@ impl Error {
             _ => Effect::Nothing,
         };
         let message = printable_lines(message.as_ref());
-        Self(Box::new(Details { kind, message, host: None, effect, output: None, source: None }))
+        Self(Box::new(Details {
+            kind,
+            message,
+            host: None,
+            effect,
+            hint: None,
+            output: None,
+            source: None,
+        }))
     }
 
     /// What kind of failure this is.
@@ -239,6 +250,16 @@ impl Error {
     /// The command's result, if this error comes from [`Output::check`] or the command had started.
     pub fn output(&self) -> Option<&Output> {
         self.0.output.as_deref()
+    }
+
+    /// A next step that a program can put in its own terms.
+    pub fn hint(&self) -> Option<&Hint> {
+        self.0.hint.as_ref()
+    }
+
+    pub(crate) fn with_hint(mut self, hint: impl Into<Option<Hint>>) -> Self {
+        self.0.hint = hint.into();
+        self
     }
 
     /// The same error with `text` after its message.
@@ -299,8 +320,12 @@ impl Error {
     }
 }
 
-/// `err!(Kind, "format", …)` makes an [`Error`].
+/// `err!(Kind, "format", …)` makes an [`Error`], and `err!(Kind, hint = …, "format", …)` one
+/// with a [`Hint`].
 macro_rules! err {
+    ($kind:ident, hint = $hint:expr, $($format:tt)+) => {
+        $crate::error::err!($kind, $($format)+).with_hint($hint)
+    };
     ($kind:ident, $($format:tt)+) => {
         $crate::Error::new($crate::ErrorKind::$kind, format!($($format)+))
     };

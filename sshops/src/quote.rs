@@ -6,7 +6,7 @@ use std::fmt::Write;
 ///
 /// Backslashes and `!` stand outside the quotes, where all three read them the same way. Only a
 /// line break has no form that csh shares, so text for an unknown shell must be one line.
-pub(crate) fn word(text: &str) -> String {
+pub fn word(text: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:,+@".contains(c);
     if !text.is_empty() && text.chars().all(plain) {
         return text.to_owned();

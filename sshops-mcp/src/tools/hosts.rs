@@ -9,6 +9,7 @@ use sshops::inventory::ListHosts;
 
 use super::lines;
 use crate::tool::{Call, Tool, about};
+use crate::wording::WORDING;
 
 /// List the host aliases in the user's SSH config. Connects to none unless check is set.
 #[derive(Deserialize, JsonSchema)]
@@ -30,7 +31,7 @@ impl Tool for Hosts {
             .with(self.pattern, ListHosts::pattern)
             .when(self.check == Some(true), ListHosts::check)
             .await?;
-        Ok(HostsReport::new(hosts, call.cap().max(1 << 20)))
+        Ok(HostsReport::new(hosts, call.cap().max(1 << 20), &WORDING))
     }
 
     fn text(report: &HostsReport) -> String {

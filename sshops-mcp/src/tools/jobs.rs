@@ -5,7 +5,7 @@ use serde::Deserialize;
 use sshops::frontend::{
     CommandLine, JobReport, JobsReport, Optional, job_summary, printable, timestamp,
 };
-use sshops::{Command, Error, Result};
+use sshops::{Command, Effect, Result};
 
 use super::lines;
 use crate::tool::{Call, Tool, about};
@@ -69,10 +69,9 @@ impl Tool for StartJob {
         call.approval.stop_asking();
         let report = call.state.recorder.job(&job, wait, None, call.cap()).await;
         report.map_err(|error| {
-            Error::new(
-                error.kind(),
-                format!("{error}. The job did start, with id {}: do not start it again", job.id()),
-            )
+            error
+                .append(format!(". The job did start, with id {}: do not start it again", job.id()))
+                .with_effect(Effect::Unknown)
         })
     }
 
@@ -157,7 +156,8 @@ impl Tool for StopJob {
         let job = call.host(&self.host).await?.job(self.id);
         job.stop().await?;
         call.approval.stop_asking();
-        call.state.recorder.job(&job, Default::default(), None, call.cap()).await
+        let report = call.state.recorder.job(&job, Default::default(), None, call.cap()).await;
+        report.map_err(|error| error.append(". The job was stopped").with_effect(Effect::Happened))
     }
 
     fn text(report: &JobReport) -> String {

@@ -105,7 +105,8 @@ impl ConfigFiles {
                 Some(file) => roots.push((file, user_dir)),
                 None => bail!(
                     Config,
-                    "the SSH config {} does not exist. Correct -F or SSH_CONFIG_PATH",
+                    hint = crate::Hint::CorrectConfigPath,
+                    "the SSH config {} does not exist",
                     path.display()
                 ),
             },

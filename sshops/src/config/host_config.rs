@@ -54,8 +54,8 @@ pub(crate) struct HostConfig {
     pub in_memory: Option<InMemory>,
     /// An alias that the name may be a slip for.
     pub near_alias: Option<String>,
-    /// The `sshops` command and flags that resolve the host in the same way.
-    pub cli: String,
+    /// The `-F` and `-o` flags that resolve the host in the same way.
+    pub ssh_flags: String,
     pub hostname: String,
     pub user: String,
     pub port: u16,
@@ -135,7 +135,7 @@ impl HostConfig {
             as_configured: false,
             in_memory: None,
             near_alias: None,
-            cli: String::new(),
+            ssh_flags: String::new(),
             hostname,
             user,
             port,

@@ -76,7 +76,7 @@ impl Snapshot<'_> {
         let options = options.iter().map(|option| {
             format!(" -o {}", quote::word(&format!("{}={}", option.keyword, option.rest)))
         });
-        host.cli = format!("sshops{}", config.into_iter().chain(options).collect::<String>());
+        host.ssh_flags = config.into_iter().chain(options).collect();
         Ok(host)
     }
 

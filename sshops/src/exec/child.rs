@@ -196,7 +196,11 @@ async fn watch(
     }
     let fate = if stopped { "was stopped there" } else { "may still be running" };
     let status = ending.map_err(|error| {
-        crate::Error::new(error.kind(), format!("{error}. The command had started, and {fate}"))
+        error.append(format!(". The command had started, and {fate}")).with_effect(if stopped {
+            crate::Effect::Happened
+        } else {
+            crate::Effect::Unknown
+        })
     })?;
     if let Some(code) = status.code().filter(|&code| inner_sudo && code != 0) {
         let said = text::excerpt(&process.noise);

@@ -19,8 +19,8 @@ pub(super) async fn password(
     if !connection.verified {
         bail!(
             Sudo,
-            "sudo wants a password, which is sent only over a verified host key. Record the key \
-             with `sshops trust`"
+            hint = crate::Hint::CheckKey,
+            "sudo wants a password, which is sent only over a verified host key. Record the key first"
         );
     }
     let mut password = credentials.stored(host).await.map_err(|error| err!(Sudo, "{error}"))?;
@@ -34,6 +34,7 @@ pub(super) async fn password(
         Some(password) => Ok(password),
         None => bail!(
             Sudo,
+            hint = credentials.hint(host),
             "sudo wants a password for {}, and there is none: {}",
             host.user,
             credentials.advice(host)
@@ -46,6 +47,7 @@ pub(super) fn rejected(peer: &Peer) -> Error {
     credentials.forget(host);
     err!(
         Sudo,
+        hint = credentials.hint(host),
         "sudo refused the password of {}. It was tried once. To correct it, {}",
         host.user,
         credentials.advice(host)
@@ -70,8 +72,7 @@ pub(super) fn refusal(said: &str, user: &str) -> Option<Error> {
         if line.starts_with("sudo: sorry, you must have a tty") {
             Some(err!(
                 Sudo,
-                "sudo on this host needs a terminal (requiretty). Run the command with pty \
-                 (--tty); jobs and file operations cannot use sudo here"
+                hint = crate::Hint::UsePty, "sudo on this host needs a terminal (requiretty), which jobs and file operations lack"
             ))
         } else if not_allowed.iter().any(|words| line.starts_with(words)) {
             // Our own wrapper would fill the message.

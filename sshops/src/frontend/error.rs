@@ -5,10 +5,13 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::Error;
+use super::gap::with_gap;
+use crate::{Effect, Error, Hint, Output};
 
 /// A frontend's words for what its user can do next. The library names no flag or tool itself.
 pub struct Wording {
+    /// A sentence for a hint, without its full stop.
+    pub hint: fn(&Hint) -> Option<String>,
     /// A sentence on how to give a command more time.
     pub more_time: &'static str,
     /// Said after a very short time-out, whose unit may have been mistaken.
@@ -21,7 +24,25 @@ pub struct Wording {
 
 impl Wording {
     pub fn report(&self, error: &Error) -> ErrorReport {
-        ErrorReport { kind: error.kind().as_str(), message: error.to_string() }
+        ErrorReport {
+            kind: error.kind().as_str(),
+            message: self.with_hint(&error.to_string(), error.hint()),
+            host: error.host().map(str::to_owned),
+            effect: error.effect(),
+            output: error.output().map(OutputReport::from),
+        }
+    }
+
+    /// The hint goes at the end of the first line. Further lines quote the host.
+    pub fn with_hint(&self, message: &str, hint: Option<&Hint>) -> String {
+        let Some(sentence) = hint.and_then(self.hint) else { return message.to_owned() };
+        let (first, rest) = message.split_at(message.find('\n').unwrap_or(message.len()));
+        let stop = if first.ends_with(['.', '?']) { "" } else { "." };
+        match first.strip_suffix(':') {
+            // It introduces the quote.
+            Some(_) => format!("{message}\n{sentence}"),
+            None => format!("{first}{stop} {sentence}{rest}"),
+        }
     }
 }
 
@@ -30,10 +51,47 @@ impl Wording {
 pub struct ErrorReport {
     pub kind: &'static str,
     pub message: String,
+    /// Null if it concerns no host, and in a group, which names its own.
+    pub host: Option<String>,
+    pub effect: Effect,
+    /// How far a command came before the error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<OutputReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+pub struct OutputReport {
+    pub status: &'static str,
+    pub exit_code: Option<u32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<&Output> for OutputReport {
+    fn from(output: &Output) -> Self {
+        let text = |bytes, cut| String::from_utf8_lossy(&with_gap(bytes, cut)).into_owned();
+        Self {
+            status: output.status().name(),
+            exit_code: output.status().code(),
+            stdout: text(output.stdout(), output.stdout_cut()),
+            stderr: text(output.stderr(), output.stderr_cut()),
+        }
+    }
+}
+
+impl ErrorReport {
+    /// `effect` as a line of text.
+    pub fn effect_note(&self) -> &'static str {
+        match self.effect {
+            Effect::Nothing => "[effect: nothing ran or changed]",
+            Effect::Happened => "[effect: it happened, in whole or in part]",
+            Effect::Unknown => "[effect: unknown; it may have happened, or still be running]",
+        }
+    }
 }
 
 impl fmt::Display for ErrorReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "error[{}]: {}", self.kind, self.message)
+        write!(f, "error[{}]: {}\n{}", self.kind, self.message, self.effect_note())
     }
 }

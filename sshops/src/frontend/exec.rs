@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Wording;
+use super::gap::with_gap;
 use super::record::{Finished, Recorder, Store};
 use crate::{Command, Error, Output, Result, Status, text};
 
@@ -103,7 +104,7 @@ impl<S: Store> Recorder<S> {
 
     /// `finished` has been cut to `cap`.
     pub(super) fn report(&self, finished: Finished<S>, cap: usize) -> Result<ExecReport> {
-        let shown = finished.streams.each_ref().map(|stream| stream.shown());
+        let shown = finished.streams.each_ref().map(|stream| with_gap(&stream.bytes, stream.cut));
         let output = finished.ending.as_ref().map_err(|error| with_output(error, &shown))?;
         let mut notes = notes(&finished, output, self.wording);
         let [stdout_truncated, stderr_truncated] =
@@ -149,7 +150,10 @@ fn with_output(error: &Error, shown: &[Vec<u8>; 2]) -> Error {
         let text = String::from_utf8_lossy(bytes);
         (!text.is_empty()).then(|| format!("\n\n{name}:\n{}", text.trim_end()))
     });
-    Error::new(error.kind(), format!("{error}{}", String::from_iter(streams)))
+    let told = error.clone().append(String::from_iter(streams));
+    let Some(mut output) = error.output().cloned() else { return told };
+    [output.stdout, output.stderr] = shown.clone();
+    told.with_output(output)
 }
 
 /// What the status means, and what to do about it.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::fit;
+use super::{Wording, fit};
 use crate::inventory::HostInfo;
 
 #[derive(Serialize, JsonSchema)]
@@ -14,7 +14,10 @@ pub struct HostsReport {
 }
 
 impl HostsReport {
-    pub fn new(mut hosts: Vec<HostInfo>, cap: usize) -> Self {
+    pub fn new(mut hosts: Vec<HostInfo>, cap: usize, wording: &Wording) -> Self {
+        for HostInfo { error, hint, .. } in &mut hosts {
+            *error = error.take().map(|message| wording.with_hint(&message, hint.as_ref()));
+        }
         let size = |host: &HostInfo| {
             host.alias.len()
                 + host.hostname.len()

@@ -75,7 +75,7 @@ impl<S: Store> Groups<'_, S> {
         if let Some(rest) = report.message.strip_prefix(&format!("{host}: ")) {
             report.message = rest.to_owned();
         }
-        report
+        ErrorReport { host: None, ..report }
     }
 
     /// Gives the cap that each stream now fits.

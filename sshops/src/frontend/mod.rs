@@ -8,6 +8,7 @@ mod command_line;
 mod error;
 mod exec;
 mod files;
+mod gap;
 mod health;
 mod hosts;
 mod jobs;
@@ -36,6 +37,7 @@ pub use settings::{MAX_OUTPUT, Settings, Variables};
 pub use tunnels::{TunnelsReport, tunnel_line};
 
 use crate::fs::Fs;
+pub use crate::quote::word as shell_word;
 pub use crate::text::{duration, printable, printable_lines, timestamp, whole_head};
 use crate::{Error, ErrorKind, Host};
 

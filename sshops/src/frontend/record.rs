@@ -184,13 +184,6 @@ impl<S: Store> Recorded<S> {
         let omitted = (self.size() - head.len() - tail.len()) as u64;
         (self.cut, self.bytes) = (Some(Cut { at: head.len(), omitted }), [head, tail].concat());
     }
-
-    /// The bytes, with a line in place of what was cut.
-    pub fn shown(&self) -> Vec<u8> {
-        let Some(Cut { at, omitted }) = self.cut else { return self.bytes.clone() };
-        let (head, tail) = self.bytes.split_at(at);
-        [head, format!("\n[… {omitted} bytes omitted …]\n").as_bytes(), tail].concat()
-    }
 }
 
 /// A command that started and has ended.

@@ -176,9 +176,9 @@ impl Fs {
         sftp.member.doubt();
         err!(
             Timeout,
+            hint = crate::Hint::RaiseOperationTimeout,
             "the file operation did not finish within {}. The link may have died: check what was \
-             done, and try again. If the work is large, narrow it or raise \
-             SSH_MCP_OPERATION_TIMEOUT",
+             done, and try again. If the work is large, narrow it",
             text::duration(self.limit())
         )
     }

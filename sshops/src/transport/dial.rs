@@ -40,9 +40,14 @@ async fn resolve(host: &HostConfig) -> Result<Vec<SocketAddr>> {
         tokio::net::lookup_host((host.hostname.as_str(), host.port)).await.map_err(|error| {
             let advice = match host.in_memory {
                 Some(_) => "Check the host's address",
-                None => "Check the name; `sshops hosts` or ssh_hosts lists the aliases",
+                None => "Check the name",
             };
-            err!(Connect, "cannot resolve {}: {error}. {advice}", host.hostname)
+            err!(
+                Connect,
+                hint = host.in_memory.is_none().then_some(crate::Hint::ListHosts),
+                "cannot resolve {}: {error}. {advice}",
+                host.hostname
+            )
         })?;
     let unwanted = |address: &SocketAddr| {
         host.address_family == if address.is_ipv4() { "inet6" } else { "inet" }

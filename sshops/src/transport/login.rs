@@ -396,6 +396,7 @@ impl Login<'_> {
         };
         err!(
             Auth,
+            hint = self.credentials.hint(self.host).filter(|_| notes.contains("the password")),
             "the login as {user} failed. Tried: {tried}. The server wants: {wanted}{notes}. \
              {advice}{}",
             self.banner()

@@ -59,11 +59,14 @@ pub(crate) async fn verify(
             } else if !accepted {
                 bail!(
                     HostKeyUnknown,
+                    hint = crate::Hint::TrustKey {
+                        host: route.label.clone(),
+                        ssh_flags: host.ssh_flags.clone(),
+                        fingerprint: key.fingerprint()
+                    },
                     "the host key {key} is not known{}. A person should compare it with the \
-                     host's own, and then run: {} trust {label} --fingerprint {}",
+                     host's own before trusting it",
                     fault.map(|fault| format!(", and {fault}")).unwrap_or_default(),
-                    host.cli,
-                    key.fingerprint()
                 );
             }
             let recorded = known_hosts::record(host, key)
@@ -104,11 +107,12 @@ fn changed(route: &Route, key: &ServerKey, entry: &str) -> Error {
              HostSpec::host_key"
         );
     }
-    let (cli, label) = (&route.host.cli, quote::word(&route.label));
+    let (host, ssh_flags) = (route.label.clone(), route.host.ssh_flags.clone());
     err!(
         HostKeyChanged,
+        hint = crate::Hint::ReplaceKey { host, ssh_flags },
         "the host key has changed: the host shows {key}, but the recorded key is {entry}. Someone \
-         may be intercepting the connection. If the owner confirms the new key, a person can run \
-         `{cli} forget {label}` and then `{cli} trust {label}`"
+         may be intercepting the connection. If the owner confirms the new key, a person can \
+         replace the recorded one"
     )
 }

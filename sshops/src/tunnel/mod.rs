@@ -253,8 +253,8 @@ fn validate(endpoint: &Endpoint) -> Result<()> {
 fn changed_key() -> Error {
     err!(
         HostKeyChanged,
-        "the host key has changed, so nothing is forwarded, whatever StrictHostKeyChecking says. \
-         See `sshops trust`"
+        hint = crate::Hint::CheckKey,
+        "the host key has changed, so nothing is forwarded, whatever StrictHostKeyChecking says"
     )
 }
 
