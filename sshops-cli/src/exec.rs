@@ -135,8 +135,11 @@ fn explain(host: &str, ended: &Output) -> Result<()> {
         Status::Exited(127) if io::stderr().is_terminal() => output::note(
             "127 means command not found. If a login shell has it on its PATH, use --login",
         ),
-        _ if ended.left_writing() => output::note(frontend::LEFT_WRITING),
         _ => {}
+    }
+    // A script that starts a quiet daemon should find nothing on stderr.
+    if ended.left_writing() || io::stderr().is_terminal() {
+        frontend::background_note(ended).into_iter().for_each(output::note);
     }
     Ok(())
 }

@@ -11,8 +11,22 @@ use super::gap::with_gap;
 use super::record::{Finished, Recorder, Store};
 use crate::{Command, Error, Output, Result, Status, text};
 
-pub const LEFT_WRITING: &str = "a background process was still writing to this output, which is \
-                                now closed and may end it. Redirect its output, or start a job";
+/// What to say if a background process had the command's output open when that was closed.
+pub fn background_note(output: &Output) -> Option<&'static str> {
+    if output.left_writing() {
+        Some(
+            "a background process was still writing to this output, which is now closed and may \
+             end it. Redirect its output, or start a job",
+        )
+    } else if output.left_open() {
+        Some(
+            "a background process still holds this output, which is now closed: what it prints \
+             later is lost, and may end it. Redirect its output, or start a job",
+        )
+    } else {
+        None
+    }
+}
 
 /// `signal TERM`. OpenSSH has one name for all the signals that RFC 4254 does not list.
 pub fn signal_text(name: &str) -> String {
@@ -153,6 +167,7 @@ fn with_output(error: &Error, shown: &[Vec<u8>; 2]) -> Error {
     let told = error.clone().append(String::from_iter(streams));
     let Some(mut output) = error.output().cloned() else { return told };
     [output.stdout, output.stderr] = shown.clone();
+    (output.stdout_cut, output.stderr_cut) = (None, None);
     told.with_output(output)
 }
 
@@ -189,6 +204,6 @@ fn notes<S: Store>(finished: &Finished<S>, output: &Output, wording: &Wording) -
         )),
         _ => {}
     }
-    notes.extend(output.left_writing().then(|| LEFT_WRITING.to_owned()));
+    notes.extend(background_note(output).map(str::to_owned));
     notes
 }

@@ -23,7 +23,7 @@ use serde::Serialize;
 
 pub use command_line::CommandLine;
 pub use error::{ErrorReport, Wording};
-pub use exec::{ExecReport, LEFT_WRITING, signal_text, stop_text};
+pub use exec::{ExecReport, background_note, signal_text, stop_text};
 pub use files::{
     Encoding, ListReport, ReadReport, TransferReport, metadata_lines, parse_mode, written_text,
 };

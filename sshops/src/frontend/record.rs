@@ -107,6 +107,7 @@ impl<S: Store> Recorder<S> {
         let (mut digest, mut masked) = (DefaultHasher::new(), false);
         if let Ok(output) = &ending {
             (output.status().to_string(), output.stopped(), output.sudo_used()).hash(&mut digest);
+            (output.left_open(), output.left_writing()).hash(&mut digest);
         }
         let streams = recordings.map(|mut recording| {
             let held = recording.masker.flush();

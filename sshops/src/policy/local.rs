@@ -1,5 +1,6 @@
 //! Which files on this machine a transfer may touch.
 
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -24,7 +25,8 @@ pub struct LocalFiles {
 
 #[derive(Debug)]
 struct WatchedSetup {
-    client: Client,
+    /// Only its config is read, so `Rules` stays safe to use across a panic.
+    client: AssertUnwindSafe<Client>,
     programs: Vec<PathBuf>,
     /// With the id of the call that it was read for. One call can ask about a million paths.
     latest: Mutex<Option<(u64, Result<SshSetup>)>>,
@@ -85,7 +87,11 @@ impl LocalFiles {
         programs: impl IntoIterator<Item = impl Into<PathBuf>>,
     ) -> Self {
         let programs = programs.into_iter().map(Into::into).collect();
-        let setup = WatchedSetup { client: client.clone(), programs, latest: Mutex::default() };
+        let setup = WatchedSetup {
+            client: AssertUnwindSafe(client.clone()),
+            programs,
+            latest: Mutex::default(),
+        };
         Self { setup: Some(Arc::new(setup)), ..self }
     }
 
