@@ -110,3 +110,55 @@ fn each_of_many_hosts_gets_stdin_and_none_waits_for_it_unasked() {
     assert!(heading.contains("(2): exit code: 0"), "{heading}");
     running.wait().exits(0);
 }
+
+#[test]
+fn every_death_by_a_signal_gets_a_message() {
+    let server = Server::start();
+    sshops(&server, &["exec", "snow", "kill -TERM $$"]).complains(143, &["ended by signal TERM"]);
+    sshops(&server, &["exec", "snow", "ulimit -c 0; kill -BUS $$"])
+        .complains(255, &["ended by a signal"]);
+}
+
+#[test]
+fn a_terminal_whose_input_has_ended_gets_a_note() {
+    let server = Server::start();
+    sshops(&server, &["exec", "snow", "--tty", "read a; true"]).complains(0, &["input was closed"]);
+    let result = sshops(&server, &["exec", "snow", "--json", "--tty", "read a; true"]).json();
+    assert!(result["notes"].to_string().contains("input was closed"), "{result}");
+}
+
+#[test]
+fn fail_fast_exits_with_the_status_of_the_host_that_failed() {
+    let server = Server::start();
+    ["web1", "web2", "web3"].iter().for_each(|alias| server.add_host(alias, ""));
+    let args = ["exec", "web*", "--fail-fast", "--concurrency", "1", "echo >>runs; exit 3"];
+    let shown = sshops(&server, &args).exits(3).stdout();
+    assert!(shown.contains("== web2, web3 (2): skipped"), "{shown}");
+    assert_eq!(read(server.home().join("runs")), "\n");
+}
+
+#[test]
+fn max_output_cuts_the_output_of_many_hosts() {
+    let server = Server::start();
+    server.add_host("rain", "");
+    let shown = sshops(&server, &["exec", "rain,snow", "--max-output", "8", "seq 9"]).ok();
+    assert_eq!(shown, "== rain, snow (2): exit code: 0\n1\n2\n\n[… 10 bytes omitted …]\n8\n9\n");
+}
+
+#[test]
+fn an_error_names_its_host_and_its_effect() {
+    let server = Server::start();
+    let link = server.link("dead");
+    link.refuse(true);
+    sshops(&server, &["exec", "dead", "true"]).complains(255, &["[effect: nothing ran"]);
+    let error = sshops(&server, &["--json", "exec", "dead", "true"]).json()["error"].take();
+    assert_eq!(error["host"], "dead");
+    assert_eq!(error["effect"], "nothing");
+}
+
+#[test]
+fn advice_names_this_programs_flags() {
+    let server = Server::start();
+    let result = sshops(&server, &["exec", "snow", "--json", "no-such-program"]).json();
+    assert!(result["notes"].to_string().contains("use --login"), "{result}");
+}

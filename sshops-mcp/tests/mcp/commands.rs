@@ -141,3 +141,15 @@ fn a_sudo_error_halfway_shows_how_far_the_command_came() {
     server.store_secret("snow", PASSWORD);
     mcp(&server, &[]).exec("sudo id -un; sudo ls").fails("sudo", &["not allowed", "stdout:\nroot"]);
 }
+
+#[test]
+fn a_prompt_on_a_pty_is_said_to_have_had_no_answer() {
+    let server = Server::start();
+    let mut mcp = mcp(&server, &[]);
+    let command = r#"printf 'Wipe? '; read a; [ "$a" = n ] || echo WIPED"#;
+    let unanswered = mcp.on_snow("ssh_exec", json!({"command": command, "pty": true}));
+    unanswered.says(&["WIPED", "input was closed", "in stdin"]);
+    let answered =
+        mcp.on_snow("ssh_exec", json!({"command": command, "pty": true, "stdin": "n\n"}));
+    assert!(!answered.ok().text.contains("WIPED"));
+}

@@ -87,3 +87,30 @@ fn starting_a_job_is_one_question() {
         "{answer}"
     );
 }
+
+#[test]
+fn cancelling_a_call_withdraws_its_question() {
+    let server = Server::start();
+    let mut mcp = asking(&server);
+    mcp.initialize(json!({"elicitation": {}}));
+    let id = mcp.send_call("ssh_exec", json!({"host": "snow", "command": "echo >>runs"}));
+    let question = mcp.next_message();
+    mcp.notify("notifications/cancelled", json!({"requestId": id}));
+    let withdrawal = mcp.next_message();
+    assert_eq!(withdrawal["method"], "notifications/cancelled");
+    assert_eq!(withdrawal["params"]["requestId"], question["id"]);
+    mcp.reply(&question, json!({"action": "accept"}));
+    mcp.request("ping", Value::Null);
+    assert_eq!(server.logins(), 0);
+}
+
+#[test]
+fn an_answer_that_cannot_be_read_is_a_refusal() {
+    let server = Server::start();
+    let mut mcp = asking(&server);
+    mcp.initialize(json!({"elicitation": {}}));
+    let id = mcp.send_call("ssh_exec", json!({"host": "snow", "command": "echo >>runs"}));
+    let asked = mcp.next_message()["id"].take();
+    mcp.send_line(format!(r#"{{"jsonrpc":"2.0","result":{{"action":"\ud83d"}},"id":{asked}}}"#));
+    ToolResult::from_response(mcp.response(id)).fails("policy", &["no answer came"]);
+}

@@ -1,8 +1,12 @@
 //! The built server, as a child process over stdio, against real SSH servers.
 
+mod audit;
+mod bad_input;
 mod commands;
 mod confirm;
+mod errors;
 mod files;
+mod fleet;
 mod health;
 mod hosts;
 mod jobs;
@@ -12,6 +16,7 @@ mod protocol;
 mod reference;
 mod released;
 mod sdks;
+mod ssh_setup;
 mod support;
 mod tasks;
 mod tunnels;

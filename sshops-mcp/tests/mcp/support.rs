@@ -16,6 +16,13 @@ pub fn command(server: &Server, flags: &[&str]) -> Command {
     command
 }
 
+/// The server under a limit that the shell's `ulimit` takes, such as `-n 64`.
+pub fn limited(server: &Server, limit: &str, flags: &[&str]) -> Mcp {
+    let mut shell = server.command("sh");
+    let script = format!("trap '' XFSZ; ulimit {limit} && exec \"$@\"");
+    Mcp::start(shell.args(["-c", &script, "sh", BINARY]).args(flags))
+}
+
 pub fn mcp(server: &Server, flags: &[&str]) -> Mcp {
     Mcp::start(command(server, flags))
 }

@@ -4,6 +4,7 @@ mod api;
 mod config;
 mod config_permissions;
 mod exec;
+mod fan_out;
 mod faults;
 mod files;
 mod in_code;
