@@ -82,3 +82,30 @@ fn custom_policy_allows_asks_and_denies() {
     }
     assert_eq!(read(server.home().join("runs")), "\n");
 }
+
+#[test]
+fn inventory_reaches_its_hosts_and_refuses_an_impostor() {
+    let (gate, web) = (Server::start(), Server::start());
+    put(web.authorized_keys(), 0o644, read(gate.authorized_keys()));
+    let line = |name: &str, server: &Server, key_of: &Server, jump: &str| {
+        let mut keygen = Command::new(tool("ssh-keygen").unwrap());
+        let (_, listed) = run(keygen.arg("-lf").arg(key_of.host_key_path("ed25519")));
+        let fingerprint = listed.split(' ').nth(1).unwrap();
+        format!("{name} {} 127.0.0.1 {} {fingerprint} {jump}\n", server.user(), server.port())
+    };
+    let lines = [
+        line("gate", &gate, &gate, ""),
+        line("web1", &web, &web, "gate"),
+        line("web2", &web, &gate, ""),
+    ];
+    let file = gate.dir().join("inventory");
+    put(&file, 0o644, lines.concat());
+    let mut inventory = Command::new(env!("CARGO_BIN_EXE_inventory"));
+    inventory.env_clear().env("HOME", gate.dir()).env("DEPLOY_KEY", read(gate.identity()));
+    inventory.args(["web*", "echo ran >>log; echo hi"]).stdin(std::fs::File::open(file).unwrap());
+    let (succeeded, printed) = run(&mut inventory);
+    assert!(printed.starts_with("web1: \"hi\\n\"\nerror[host_key_changed]: web2"), "{printed}");
+    assert!(!succeeded);
+    assert_eq!(read(web.home().join("log")), "ran\n");
+    assert_eq!(gate.logins(), 1);
+}

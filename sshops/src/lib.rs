@@ -49,6 +49,9 @@ mod fan_out;
 #[doc(hidden)]
 pub mod frontend;
 pub mod fs;
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzzing;
 pub mod health;
 mod hint;
 mod host;

@@ -164,7 +164,9 @@ impl Snapshot<'_> {
             .await
             .unwrap_or_else(|late| Err(late.into()));
         let succeeded = status
-            .map_err(|error| line.origin.error(format!("Match exec failed: {error}")))?
+            .map_err(|error| {
+                line.origin.error(format!("Match exec failed: {error}")).with_source(error)
+            })?
             .success();
         self.exec_results.insert(command, succeeded);
         Ok(succeeded)

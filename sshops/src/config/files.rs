@@ -136,7 +136,12 @@ impl ConfigFiles {
         });
         match read {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            Err(error) => bail!(Config, "cannot read the SSH config {}: {error}", path.display()),
+            Err(error) => {
+                let path = path.display();
+                return Err(
+                    err!(Config, "cannot read the SSH config {path}: {error}").with_source(error)
+                );
+            }
             Ok(_) if bytes.len() as u64 > MAX_FILE => {
                 bail!(Config, "the SSH config {} is larger than 32 MiB", path.display())
             }
@@ -188,13 +193,15 @@ impl Snapshot<'_> {
             return Ok(group.clone());
         }
         let paths = glob::glob(&glob.to_string_lossy().replace("**", "*"))
-            .map_err(|error| include.origin.error(error))?;
+            .map_err(|error| include.origin.error(&error).with_source(error))?;
         let dot_file = |path: &Path| {
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
         };
         let (mut files, mut refusal) = (Vec::new(), None);
         for path in paths {
-            let path = path.map_err(|error| include.origin.error(error))?;
+            let path = path.map_err(|error| {
+                include.origin.error(&error).with_source(io::Error::from(error))
+            })?;
             if !path.is_dir() && (dot_file(&glob) || !dot_file(&path)) {
                 files.extend(self.files.read(&path, &mut refusal)?);
             }

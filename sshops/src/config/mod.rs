@@ -23,3 +23,5 @@ pub(crate) use keys::Pin;
 pub use keys::PrivateKey;
 pub(crate) use route::Route;
 pub(crate) use sources::Sources;
+#[cfg(any(fuzzing, test))]
+pub(crate) use syntax::is_self_contained;

@@ -205,6 +205,20 @@ pub(super) fn parse_file(name: &str, text: &str) -> Result<File> {
     }))
 }
 
+/// Whether resolving a host from `text` runs no command, asks no DNS, and includes no file outside
+/// `~/.ssh`.
+#[cfg(any(fuzzing, test))]
+pub(crate) fn is_self_contained(text: &str) -> bool {
+    // Line by line, so that the answer also holds for a mended copy of a faulty file.
+    let origin = Origin { file: "".into(), line: 0 };
+    let mut lines = text.lines().filter_map(|line| Directive::parse(line, origin.clone()).ok()?);
+    lines.all(|Directive { keyword, args, .. }| match keyword {
+        "Match" => !args.iter().any(|arg| arg.to_ascii_lowercase().contains("exec")),
+        "Include" => args.iter().all(|arg| !arg.contains(['/', '\\', '~', '%', '$', '.'])),
+        _ => keyword != "CanonicalDomains",
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

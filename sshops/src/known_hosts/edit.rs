@@ -27,7 +27,7 @@ pub(crate) fn record(host: &HostConfig, presented: &ServerKey) -> Result<PathBuf
     }
     let key = PublicKey::new(presented.key.clone(), "")
         .to_openssh()
-        .map_err(|error| err!(Io, "cannot encode the host key: {error}"))?;
+        .map_err(|error| err!(Io, "cannot encode the host key: {error}").with_source(error))?;
     append(path, &format!("{name} {key}\n")).map_err(|error| {
         Error::local(format!("cannot record the host key in {}", path.display()), error)
     })?;

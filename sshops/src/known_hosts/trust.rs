@@ -88,7 +88,9 @@ impl KnownHosts {
         for path in files(host) {
             match known.read(path, &name) {
                 Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                    return Err(err!(Config, "cannot read {}: {error}", path.display()));
+                    return Err(
+                        err!(Config, "cannot read {}: {error}", path.display()).with_source(error)
+                    );
                 }
                 _ => {}
             }

@@ -1,5 +1,6 @@
 //! The clock and the record of one attempt to connect.
 
+use std::io;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use crate::error::{Result, bail};
+use crate::error::{Result, err};
 use crate::text;
 use crate::util::{deadline, lock};
 
@@ -58,11 +59,13 @@ impl Attempt {
         };
         tokio::select! {
             result = work => result,
-            () = expiry => bail!(
+            () = expiry => Err(err!(
                 Connect,
-                "timed out after {} while {doing}. Check that the host is up and reachable, or raise ConnectTimeout",
+                "timed out after {} while {doing}. Check that the host is up and reachable, or \
+                 raise ConnectTimeout",
                 text::duration(self.limit)
-            ),
+            )
+            .with_source(io::Error::from(io::ErrorKind::TimedOut))),
         }
     }
 

@@ -216,11 +216,8 @@ impl Connection {
 
     pub fn lost(&self) -> Error {
         let reason = lock(&self.shared.facts).end_reason.clone();
-        err!(
-            Disconnected,
-            "the connection was lost: {}",
-            reason.as_deref().unwrap_or("the server closed it")
-        )
+        let reason = reason.as_deref().unwrap_or("the server closed it");
+        self.shared.blame_link(err!(Disconnected, "the connection was lost: {reason}"))
     }
 
     pub async fn close(&self) {

@@ -13,7 +13,7 @@ use tokio::net::{TcpSocket, TcpStream};
 
 use super::{Attempt, Link, proxy};
 use crate::config::{HostConfig, Proxy};
-use crate::error::{Result, bail, err};
+use crate::error::{Error, Result, bail, err};
 use crate::sys;
 
 /// How long one address may stay silent before the next is tried beside it (RFC 8305).
@@ -48,6 +48,7 @@ async fn resolve(host: &HostConfig) -> Result<Vec<SocketAddr>> {
                 "cannot resolve {}: {error}. {advice}",
                 host.hostname
             )
+            .with_source(error)
         })?;
     let unwanted = |address: &SocketAddr| {
         host.address_family == if address.is_ipv4() { "inet6" } else { "inet" }
@@ -71,11 +72,26 @@ async fn race(addresses: Vec<SocketAddr>, host: &HostConfig) -> Result<(TcpStrea
         tokio::select! {
             finished = running.next() => match finished {
                 Some((address, Ok(stream))) => return Ok((stream, address)),
-                Some((address, Err(error))) => failures.push(format!("{address}: {error}")),
-                None => bail!(Connect, "cannot connect to {}. Check that the host is up and that sshd listens on that port", failures.join("; ")),
+                Some((address, Err(error))) => failures.push((address, error)),
+                None => return Err(unreachable(failures)),
             },
             () = tokio::time::sleep(HEAD_START), if waiting.len() > 0 => {}
         }
+    }
+}
+
+/// Names every address, and keeps the first failure as the source.
+fn unreachable(failures: Vec<(SocketAddr, io::Error)>) -> Error {
+    let each =
+        Vec::from_iter(failures.iter().map(|(address, error)| format!("{address}: {error}")));
+    let error = err!(
+        Connect,
+        "cannot connect to {}. Check that the host is up and that sshd listens on that port",
+        each.join("; ")
+    );
+    match failures.into_iter().next() {
+        Some((_, source)) => error.with_source(source),
+        None => error,
     }
 }
 

@@ -130,6 +130,11 @@ impl russh::client::Handler for Handler {
     }
 
     async fn disconnected(&mut self, reason: DisconnectReason<Error>) -> Result<(), Error> {
+        if let DisconnectReason::Error(Error::IO(error)) = &reason
+            && !self.shared.ended.is_cancelled()
+        {
+            lock(&self.shared.facts).end_source = Some(error.kind());
+        }
         self.shared.end(match reason {
             DisconnectReason::ReceivedDisconnect(info) => {
                 format!("the server disconnected: {}", info.message)

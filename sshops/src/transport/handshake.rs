@@ -52,7 +52,11 @@ pub(crate) async fn greet(
     let result = attempt.limit("waiting for the SSH handshake", async {
         exchange.await.map_err(|error| {
             turned_away = matches!(error, russh::Error::Disconnect | russh::Error::IO(_));
-            explain(&error)
+            let explained = explain(&error);
+            match error {
+                russh::Error::IO(source) => explained.with_source(source),
+                source => explained.with_source(source),
+            }
         })
     });
     let result = result.await.and_then(|handle| {
@@ -67,7 +71,7 @@ pub(crate) async fn greet(
         (Ok((handle, key)), _) => Ok(Greeted { handle, shared, listeners, end_on_drop, key }),
         (Err(error), None) => Err(GreetError { error, turned_away }),
         (Err(error), Some(stderr)) => Err(GreetError {
-            error: err!(Connect, "{error}. {}", stderr.remark().await),
+            error: error.append(format!(". {}", stderr.remark().await)),
             turned_away: false,
         }),
     }

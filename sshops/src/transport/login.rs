@@ -15,7 +15,7 @@ use super::identity::{Holder, Identities, Identity, Keyring};
 use super::{Attempt, Connection, Greeted};
 use crate::config::HostConfig;
 use crate::credentials::Credentials;
-use crate::error::{Error, Result, err};
+use crate::error::{Error, ErrorKind, Result, err};
 use crate::secret::Secret;
 use crate::sys::net::LocalStream;
 use crate::util::lock;
@@ -58,7 +58,7 @@ impl Greeted {
             Ok(true) => {}
             Ok(false) => return Err(login.failure()),
             Err(error) => {
-                return Err(Error::new(error.kind(), format!("{error}{}", login.banner())));
+                return Err(error.append(login.banner()));
             }
         }
         attempt.done(
@@ -291,7 +291,7 @@ impl Login<'_> {
             return Ok(None);
         }
         let stored = self.attempt.pause(self.credentials.stored(self.host)).await;
-        let mut password = stored.map_err(|error| err!(Auth, "{error}"))?;
+        let mut password = stored.map_err(|error| error.with_kind(ErrorKind::Auth))?;
         if password.is_none() {
             password = self.attempt.pause(self.credentials.ask(self.host, prompt)).await;
             self.typed_password.clone_from(&password);
@@ -374,11 +374,8 @@ impl Login<'_> {
         let ended = lock(&self.peer.shared.facts).end_reason.clone();
         let user = &self.host.user;
         if let (Some(reason), None) = (&ended, &self.wanted) {
-            return err!(
-                Connect,
-                "the connection ended while logging in as {user}: {reason}{}",
-                self.banner()
-            );
+            let error = err!(Connect, "the connection ended while logging in as {user}: {reason}");
+            return self.peer.shared.blame_link(error.append(self.banner()));
         }
         let tried =
             if self.tried.is_empty() { "nothing".to_owned() } else { self.tried.join(", ") };

@@ -70,8 +70,9 @@ impl Drop for ProxyProcess {
 }
 
 pub(super) async fn start(command: &str, passes_fd: bool) -> Result<(LocalStream, ProxyProcess)> {
-    let (socket, proxy) =
-        spawn(command).map_err(|error| err!(Connect, "cannot start the ProxyCommand: {error}"))?;
+    let (socket, proxy) = spawn(command).map_err(|error| {
+        err!(Connect, "cannot start the ProxyCommand: {error}").with_source(error)
+    })?;
     let socket = match passes_fd {
         false => Ok(socket),
         true => net::receive_socket(&socket).await,
@@ -79,7 +80,8 @@ pub(super) async fn start(command: &str, passes_fd: bool) -> Result<(LocalStream
     match socket {
         Ok(socket) => Ok((socket, proxy)),
         Err(error) => {
-            Err(err!(Connect, "ProxyUseFdpass: {error}. {}", proxy.stderr.clone().remark().await))
+            let remark = proxy.stderr.clone().remark().await;
+            Err(err!(Connect, "ProxyUseFdpass: {error}. {remark}").with_source(error))
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The state of a connection that its handler and its channels share.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
@@ -10,6 +11,7 @@ use russh::keys::agent::AgentSessionBinding;
 use tokio_util::sync::CancellationToken;
 
 use super::wire::Pulse;
+use crate::error::Error;
 use crate::known_hosts::ServerKey;
 use crate::util::lock;
 
@@ -22,6 +24,8 @@ pub(super) struct Facts {
     /// What the server showed before the login.
     pub banner: String,
     pub end_reason: Option<String>,
+    /// The failure of the link behind that reason, if there was one.
+    pub end_source: Option<io::ErrorKind>,
 }
 
 pub(super) struct ChannelState {
@@ -59,6 +63,14 @@ impl Shared {
             })
         };
         lock(&self.channels).entry(id).or_insert_with(new).clone()
+    }
+
+    /// Gives `error` the failure of the link as its source, if the link failed.
+    pub fn blame_link(&self, error: Error) -> Error {
+        match lock(&self.facts).end_source {
+            Some(kind) => error.with_source(io::Error::from(kind)),
+            None => error,
+        }
     }
 
     pub fn end(&self, reason: impl Into<String>) {

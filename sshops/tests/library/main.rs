@@ -14,6 +14,7 @@ mod login;
 mod odd_hosts;
 mod pool;
 mod route;
+mod sources;
 mod stopping;
 mod sudo;
 mod support;
