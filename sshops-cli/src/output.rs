@@ -96,14 +96,16 @@ pub fn note(text: impl std::fmt::Display) {
 }
 
 pub fn error(report: &ErrorReport, json: bool) {
-    let effect = report.host.as_ref().map(|_| format!("\n{}", report.effect_note()));
+    let effect = report.host.as_ref().map(|_| format!(" {}", report.effect_note()));
+    // Later lines quote the host, or name a file that was kept.
+    let (first, rest) =
+        report.message.split_at(report.message.find('\n').unwrap_or(report.message.len()));
     let _ = match json {
         true => writeln!(io::stdout(), "{}", serde_json::json!({ "error": report })),
         false => writeln!(
             io::stderr(),
-            "{}: {}{}",
+            "{}: {first}{}{rest}",
             style(format!("error[{}]", report.kind)).for_stderr().red().bold(),
-            report.message,
             effect.unwrap_or_default()
         ),
     };

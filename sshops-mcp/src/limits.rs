@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sshops::Result;
-use sshops::frontend::{MAX_OUTPUT, Variables, invalid};
+use sshops::frontend::{MAX_OUTPUT, Settings, invalid};
 
 pub struct Limits {
     pub max_output: usize,
@@ -12,15 +12,12 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn load(variables: &Variables<'_>, max_output: usize) -> Result<Self> {
-        let time = |name, seconds| {
-            variables.time(name).map(|time| time.unwrap_or(Duration::from_secs(seconds)))
-        };
-        Ok(Self {
-            max_output,
-            command_timeout: time("SSH_MCP_COMMAND_TIMEOUT", 30)?,
-            max_timeout: time("SSH_MCP_MAX_TIMEOUT", 3600)?,
-        })
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            max_output: settings.max_output,
+            command_timeout: settings.command_timeout.unwrap_or(Duration::from_secs(30)),
+            max_timeout: settings.max_timeout.unwrap_or(Duration::from_secs(3600)),
+        }
     }
 
     /// A command's `timeout` argument.

@@ -85,7 +85,7 @@ impl Options {
             ("SSH_MCP_SECRET_COMMAND", self.secret_command.clone()),
         ];
         let settings = Settings::load(&Variables(&flags), 65_536)?;
-        let limits = Limits::load(&Variables(&flags), settings.max_output)?;
+        let limits = Limits::new(&settings);
         let mut tools = tools::all();
         let named: Vec<_> = self.tools.iter().map(|name| name.trim()).collect();
         if let Some(unknown) =

@@ -223,6 +223,8 @@ impl Reporter {
 
 #[cfg(test)]
 mod tests {
+    use sshops::frontend::{Settings, Variables};
+
     use super::*;
     use crate::tool::{Tool, about};
 
@@ -244,7 +246,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_becomes_an_error_result() {
-        let limits = Limits::load(&sshops::frontend::Variables(&[]), 100).unwrap();
+        let limits = Limits::new(&Settings::load(&Variables(&[]), 100).unwrap());
         let client = Client::builder().build().unwrap();
         let server = Server::new(client, limits, vec![Entry::of::<Buggy>()], false);
         let call = server.call(Approval::new(crate::confirm::Asker::Unable));

@@ -68,3 +68,11 @@ fn health_is_text_or_json() {
     assert!(sshops(&server, &["health", "snow"]).ok().contains(" available of "));
     assert!(sshops(&server, &["health", "snow", "--json"]).json()["memory"]["total"].is_u64());
 }
+
+#[test]
+fn an_unknown_key_gets_the_command_that_trusts_it() {
+    let server = Server::start();
+    put(server.known_hosts(), 0o644, "");
+    let refused = sshops(&server, &["-o", "StrictHostKeyChecking=yes", "exec", "snow", "true"]);
+    refused.complains(255, &["sshops -F ", "-o ", " trust snow --fingerprint SHA256:"]);
+}

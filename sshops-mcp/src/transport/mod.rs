@@ -2,6 +2,7 @@
 //! read: rmcp's own transport drops those, and the client then waits for ever.
 
 mod envelope;
+mod own_threads;
 
 use std::io;
 
@@ -16,6 +17,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use envelope::Scanner;
+use own_threads::OwnThreads;
 
 const MAX_LINE: usize = 16 << 20;
 /// A parsed value takes a hundred times the two bytes in which it can be written.
@@ -29,12 +31,14 @@ pub fn has_too_many_values(text: &str) -> bool {
 }
 
 pub struct Stdio {
-    input: BufReader<StdioReader>,
-    output: AsyncRwTransport<RoleServer, Empty, StdioWriter>,
+    input: BufReader<OwnThreads<StdioReader>>,
+    output: AsyncRwTransport<RoleServer, Empty, OwnThreads<StdioWriter>>,
     line: Line,
     /// The answer to the last bad line. No more is read until it has gone out.
     refusal: Option<JoinHandle<io::Result<()>>>,
     input_ended: CancellationToken,
+    /// Until the first request, rmcp ends the session on any other message.
+    had_request: bool,
 }
 
 impl Stdio {
@@ -43,11 +47,12 @@ impl Stdio {
     pub fn new(input_ended: CancellationToken) -> Self {
         let (input, output) = stdio_pipes();
         Self {
-            input: BufReader::with_capacity(32 << 10, input),
-            output: AsyncRwTransport::new(tokio::io::empty(), output),
+            input: BufReader::with_capacity(32 << 10, OwnThreads(input)),
+            output: AsyncRwTransport::new(tokio::io::empty(), OwnThreads(output)),
             line: Line::default(),
             refusal: None,
             input_ended,
+            had_request: false,
         }
     }
 
@@ -87,7 +92,12 @@ impl Transport<RoleServer> for Stdio {
                 return None;
             };
             match line.read() {
-                Reading::Message(message) => return Some(message),
+                Reading::Message(message) => {
+                    self.had_request |= matches!(message, JsonRpcMessage::Request(_));
+                    if self.had_request {
+                        return Some(message);
+                    }
+                }
                 Reading::Refused(answer) => self.refusal = Some(tokio::spawn(self.send(answer))),
                 Reading::Nothing => {}
             }

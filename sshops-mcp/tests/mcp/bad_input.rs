@@ -144,3 +144,12 @@ fn logs_that_nobody_reads_stop_neither_answers_nor_the_end() {
     assert!(ended.status.success(), "{}", ended.status);
     assert!(!ended.stderr.is_empty(), "nothing was logged");
 }
+
+#[test]
+fn stray_messages_before_the_handshake_do_not_end_the_server() {
+    let mut mcp = Mcp::spawn(Command::new(BINARY));
+    mcp.notify("notifications/initialized", Value::Null);
+    mcp.send_line(r#"{"jsonrpc":"2.0","id":9,"result":{}}"#);
+    mcp.initialize(json!({}));
+    mcp.call("ssh_tunnels", json!({})).ok();
+}

@@ -57,7 +57,7 @@ fn cut_outputs_do_not_use_up_descriptors() {
     for _ in 0..70 {
         mcp.exec("seq 500; seq 500 >&2").ok().says(&["the whole output is kept"]);
     }
-    mcp.call("ssh_output", json!({"id": "output-1"})).ok().says(&["\n500\n"]);
+    mcp.call("ssh_output", json!({"id": "output-1"})).ok().says(&["stdout of 1892 bytes"]);
 }
 
 #[test]

@@ -207,7 +207,8 @@ async fn watch(
         let missing = (no_sudo && code == 127 && said.contains("sudo")).then(sudo::missing);
         if let Some(error) = missing.or_else(|| sudo::refusal(&said, &process.peer.route.host.user))
         {
-            return Err(err!(Sudo, "{error}. The rest of the command ran, and exited with {code}"));
+            let ran = format!(". The rest of the command ran, and exited with {code}");
+            return Err(error.append(ran).with_effect(crate::Effect::Happened));
         }
     }
     let host = process.peer.route.label.clone();

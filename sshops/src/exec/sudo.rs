@@ -72,7 +72,9 @@ pub(super) fn refusal(said: &str, user: &str) -> Option<Error> {
         if line.starts_with("sudo: sorry, you must have a tty") {
             Some(err!(
                 Sudo,
-                hint = crate::Hint::UsePty, "sudo on this host needs a terminal (requiretty), which jobs and file operations lack"
+                hint = crate::Hint::UsePty,
+                "sudo on this host needs a terminal (requiretty). A command can run on a pty, but \
+                 jobs and file operations cannot use sudo here"
             ))
         } else if not_allowed.iter().any(|words| line.starts_with(words)) {
             // Our own wrapper would fill the message.

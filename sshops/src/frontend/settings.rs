@@ -1,4 +1,4 @@
-//! The `SSH_MCP_*` variables that both frontends obey.
+//! The `SSH_MCP_*` variables. A bad one stops either frontend from starting.
 
 use std::time::Duration;
 
@@ -31,7 +31,7 @@ impl Variables<'_> {
         self.text(name).map(parse).transpose()
     }
 
-    pub fn time(&self, name: &str) -> Result<Option<Duration>> {
+    fn time(&self, name: &str) -> Result<Option<Duration>> {
         Ok(self.number(name, "milliseconds")?.map(Duration::from_millis))
     }
 }
@@ -39,6 +39,8 @@ impl Variables<'_> {
 #[derive(Clone)]
 pub struct Settings {
     pub max_output: usize,
+    pub command_timeout: Option<Duration>,
+    pub max_timeout: Option<Duration>,
     config_path: Option<String>,
     connect_timeout: Option<Duration>,
     operation_timeout: Option<Duration>,
@@ -55,6 +57,8 @@ impl Settings {
         }
         Ok(Self {
             max_output: max_output as usize,
+            command_timeout: variables.time("SSH_MCP_COMMAND_TIMEOUT")?,
+            max_timeout: variables.time("SSH_MCP_MAX_TIMEOUT")?,
             config_path: variables.text("SSH_CONFIG_PATH"),
             connect_timeout: variables.time("SSH_MCP_CONNECTION_TIMEOUT")?,
             operation_timeout: variables.time("SSH_MCP_OPERATION_TIMEOUT")?,

@@ -122,7 +122,7 @@ impl Ticket {
                 bail!(Policy, "{}refused: {reason}", subject.unwrap_or_default())
             }
             Decision::Confirm(reason) => {
-                let (mut state, question) = (lock(&self.state), (operation.deed(), reason));
+                let (mut state, question) = (lock(&self.state), (operation.describe(), reason));
                 // A command is always shown.
                 if state.questions.len() >= MAX_SHOWN && operation.command.is_none() {
                     state.unshown += 1;

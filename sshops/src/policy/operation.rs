@@ -209,31 +209,31 @@ impl Operation {
     }
 
     /// What is done, without the host.
-    pub(super) fn deed(&self) -> String {
-        let mut deed = format!("{:?}{}", self.action, if self.sudo { " with sudo" } else { "" });
+    pub(super) fn describe(&self) -> String {
+        let mut text = format!("{:?}{}", self.action, if self.sudo { " with sudo" } else { "" });
         if let Some(path) = &self.path {
-            deed += &format!(" {}", printable(path));
+            text += &format!(" {}", printable(path));
         }
         if let Some(resolved) =
             self.resolved.as_ref().filter(|resolved| Some(&resolved.real) != self.path.as_ref())
         {
-            deed += &format!(" (really {})", printable(&resolved.real));
+            text += &format!(" (really {})", printable(&resolved.real));
         }
         if let Some(local) = &self.local_path {
-            deed += &format!(", local file {}", printable(&local.to_string_lossy()));
+            text += &format!(", local file {}", printable(&local.to_string_lossy()));
         }
         if let Some(detail) = &self.detail {
-            deed += &format!(" ({})", printable(detail));
+            text += &format!(" ({})", printable(detail));
         }
         if let Some(command) = &self.command {
-            deed += &format!(": {}", printable_lines(command));
+            text += &format!(": {}", printable_lines(command));
         }
-        deed
+        text
     }
 }
 
 impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.host, self.deed())
+        write!(f, "{}: {}", self.host, self.describe())
     }
 }

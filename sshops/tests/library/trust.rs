@@ -166,11 +166,7 @@ async fn trust_and_forget_apply_to_a_running_client() {
     let snow =
         builder(&server).option("HashKnownHosts=yes").build().unwrap().host("snow").await.unwrap();
     let key = snow.host_key().await.unwrap();
-    fails(
-        snow.shell("true").await,
-        ErrorKind::HostKeyUnknown,
-        &[&format!("trust snow --fingerprint {}", key.fingerprint())],
-    );
+    fails(snow.shell("true").await, ErrorKind::HostKeyUnknown, &[&key.fingerprint()]);
     snow.trust(&key).await.unwrap();
     works(&snow).await;
 
