@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::io::AsyncRead;
 
-use crate::error::Result;
-use crate::exec::{self, Input, Program, Spec};
+use crate::error::{Result, bail};
+use crate::exec::{self, Input, Plumbing, Program, Spec};
 use crate::jobs::{self, Job};
 use crate::policy::{Action, Operation, Outcome, Ticket};
 use crate::util::awaitable;
@@ -32,19 +32,21 @@ const DEFAULT_MAX_OUTPUT: usize = 16 << 20;
 pub struct Command {
     pub(crate) host: Host,
     pub(crate) spec: Spec,
-    pub(crate) max_output: usize,
+    plumbing: Plumbing,
 }
 
 awaitable!(Command => Output);
 
 impl Command {
     pub(crate) fn new(host: Host, program: Program) -> Self {
-        Self { host, spec: Spec::new(program), max_output: DEFAULT_MAX_OUTPUT }
+        let plumbing = Plumbing { max_output: DEFAULT_MAX_OUTPUT, ..Plumbing::default() };
+        Self { host, spec: Spec::new(program), plumbing }
     }
 
     /// Adds one argument, quoted.
     pub fn arg(mut self, arg: impl AsRef<str>) -> Self {
-        let (Program::Shell(text) | Program::Posix(text)) = &mut self.spec.program;
+        let (Program::Shell(text) | Program::Posix(text) | Program::Script(text)) =
+            &mut self.spec.program;
         text.extend([" ", &quote::word(arg.as_ref())]);
         self
     }
@@ -79,6 +81,25 @@ impl Command {
         self
     }
 
+    /// Lets the caller write the command's input: see [`Child::take_stdin`].
+    pub fn stdin_piped(mut self) -> Self {
+        self.plumbing.stdin_piped = true;
+        self
+    }
+
+    /// Gives stdout as a byte stream: see [`Child::take_stdout`]. Unless stderr is piped too, it is
+    /// kept for the result, and need not be read.
+    pub fn stdout_piped(mut self) -> Self {
+        self.plumbing.piped[0] = true;
+        self
+    }
+
+    /// As [`Command::stdout_piped`], for stderr. If both are piped, read both at once.
+    pub fn stderr_piped(mut self) -> Self {
+        self.plumbing.piped[1] = true;
+        self
+    }
+
     /// Stops the command this long after it was sent. It also bounds the wait for a free session.
     /// By default a command may run for ever. A job has no time-out.
     pub fn timeout(mut self, limit: Duration) -> Self {
@@ -93,7 +114,7 @@ impl Command {
 
     /// Sets how sudo is served. The default is [`Sudo::Auto`].
     pub fn sudo_mode(mut self, mode: Sudo) -> Self {
-        self.spec.sudo = mode;
+        self.spec.set_sudo(mode);
         self
     }
 
@@ -119,8 +140,9 @@ impl Command {
 
     /// Keeps at most this many bytes of each stream, half from its head and half from its tail.
     /// The default is 16 MiB.
-    pub fn max_output(self, bytes: usize) -> Self {
-        Self { max_output: bytes, ..self }
+    pub fn max_output(mut self, bytes: usize) -> Self {
+        self.plumbing.max_output = bytes;
+        self
     }
 
     /// Starts the command, and gives its output as it comes.
@@ -134,65 +156,66 @@ impl Command {
     /// # Ok(()) }
     /// ```
     pub async fn spawn(self) -> Result<Child> {
-        let ticket = self.checked()?;
-        match ticket.approve().await {
-            Ok(()) => self.spawn_approved(ticket).await,
-            Err(refusal) => ticket.end(Err(refusal)),
-        }
+        let (host, operation) = (self.host.clone(), self.operation(Action::Exec)?);
+        host.gated(operation, async |ticket| {
+            ticket.admit().await?;
+            self.start(ticket).await
+        })
+        .await
     }
 
     /// Starts the command as a job, which outlives this connection and this process.
     pub async fn detach(self) -> Result<Job> {
-        self.host
-            .guarded(self.operation(Action::JobStart), jobs::start(&self.host, &self.spec))
-            .await
+        if self.plumbing.stdin_piped || self.plumbing.piped.contains(&true) {
+            bail!(InvalidInput, "a job outlives this process, so its streams cannot be piped");
+        }
+        let start = jobs::start(&self.host.peer, &self.spec);
+        Ok(self.host.job(self.host.guarded(self.operation(Action::JobStart)?, start).await?))
     }
 
     async fn run(self) -> Result<Output> {
         self.spawn().await?.wait().await
     }
 
-    fn operation(&self, action: Action) -> Operation {
+    fn operation(&self, action: Action) -> Result<Operation> {
         let spec = &self.spec;
+        spec.validate().map_err(|error| error.on_host(self.host.name()))?;
         let cwd = spec.cwd.iter().map(|cwd| format!("in {cwd}"));
         let env = spec.env.iter().map(|(name, _)| format!("sets {name}"));
-        let stdin = (!matches!(&spec.input, Input::Bytes(bytes) if bytes.is_empty()))
-            .then(|| "with stdin".to_owned());
-        Operation {
-            sudo: spec.sudo == Sudo::Always || exec::mentions_sudo(spec.program.text()),
+        let stdin = (self.plumbing.stdin_piped
+            || !matches!(&spec.input, Input::Bytes(bytes) if bytes.is_empty()))
+        .then(|| "with stdin".to_owned());
+        Ok(Operation {
+            sudo: spec.elevation.is_some() || exec::mentions_sudo(spec.program.text()),
             command: Some(spec.program.text().to_owned()),
             env: spec.env.iter().map(|(name, _)| name.clone()).collect(),
             detail: cwd.chain(env).chain(stdin).reduce(|a, b| format!("{a}, {b}")),
             ..self.host.operation(action)
-        }
+        })
     }
 
-    /// A ticket that the policy has not denied. It may still need approval.
+    /// For a call on many hosts, which asks for approval once: a ticket that the policy has not
+    /// denied.
     pub(crate) fn checked(&self) -> Result<Ticket> {
-        self.spec.validate().map_err(|error| error.on_host(self.host.name()))?;
-        let ticket = self.host.begin(self.operation(Action::Exec))?;
-        match ticket.check(&ticket.operation.clone()) {
+        let ticket = self.host.begin(self.operation(Action::Exec)?)?;
+        match ticket.check(&ticket.operation) {
             Ok(()) => Ok(ticket),
             Err(denial) => ticket.end(Err(denial)),
         }
     }
 
     pub(crate) async fn spawn_approved(self, ticket: Ticket) -> Result<Child> {
-        let mut ticket = Some(ticket);
-        let hand_over = || {
-            let ticket = ticket.take()?;
-            Some(Box::new(move |result: &Result<Output>| {
-                ticket.end_with(result.as_ref().map_or_else(
-                    |error| Outcome::Failed(error.kind()),
-                    |output| Outcome::Ran(output.status().clone()),
-                ));
-            }) as Box<_>)
-        };
-        let child = exec::spawn(&self.host.peer, self.spec, self.max_output, hand_over).await;
-        match ticket {
-            Some(ticket) => ticket.end(child),
-            None => child,
-        }
+        ticket.run(async |ticket| self.start(ticket).await).await
+    }
+
+    async fn start(self, ticket: Ticket) -> Result<Child> {
+        let on_end = Box::new(move |result: &Result<Output>| {
+            ticket.end_with(match result {
+                Ok(output) => Outcome::Ran(output.status().clone()),
+                Err(error) => Outcome::Failed(error.kind()),
+            });
+        });
+        Child::spawn(&self.host.peer, self.spec, self.plumbing, Some(on_end)).await
     }
 }
 

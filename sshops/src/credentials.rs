@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use crate::config::HostConfig;
 use crate::error::{Result, bail, err};
+use crate::refusals::Refusals;
 use crate::secret::{Prompter, Secret, SecretSource};
 use crate::sys::{self, fs::Privacy};
 use crate::util::{blocking, lock};
@@ -26,6 +27,7 @@ pub(crate) enum Source {
 }
 
 pub(crate) struct Credentials {
+    pub refusals: Refusals,
     ssh_dir: PathBuf,
     source: Option<Source>,
     prompter: Option<Arc<dyn Prompter>>,
@@ -38,6 +40,7 @@ pub(crate) struct Credentials {
 impl Credentials {
     pub fn new(home: &Path, source: Option<Source>, prompter: Option<Arc<dyn Prompter>>) -> Self {
         Self {
+            refusals: Refusals::new(home),
             ssh_dir: home.join(".ssh"),
             source,
             prompter,
@@ -61,7 +64,6 @@ impl Credentials {
     }
 
     /// The host's password if it is known without asking a program or a person.
-    #[cfg(feature = "frontend")]
     pub fn at_hand(&self, host: &HostConfig) -> Option<Secret> {
         self.recall(host).or_else(|| self.in_file(host).ok().flatten())
     }

@@ -25,7 +25,7 @@ pub struct Host {
 impl Host {
     /// The name that it was asked for by.
     pub fn name(&self) -> &str {
-        &self.peer.route.label
+        self.peer.label()
     }
 
     /// A command line for the user's own shell on the host, as `ssh host LINE` takes it.
@@ -35,7 +35,9 @@ impl Host {
 
     /// A program, whose name and arguments arrive as they are, whatever characters they hold.
     pub fn command(&self, program: impl AsRef<str>) -> Command {
-        Command::new(self.clone(), Program::Posix(quote::word(program.as_ref())))
+        let mut command = Command::new(self.clone(), Program::Posix(quote::word(program.as_ref())));
+        command.spec.executable = Some(program.as_ref().to_owned());
+        command
     }
 
     /// The host's files.
@@ -80,7 +82,7 @@ impl Host {
     }
 
     pub(crate) fn operation(&self, action: Action) -> Operation {
-        Operation::new(self.name(), self.peer.route.host.as_configured, action)
+        Operation::new(self.name(), self.peer.config().as_configured, action)
     }
 
     pub(crate) fn begin(&self, operation: Operation) -> Result<Ticket> {

@@ -1,6 +1,7 @@
 //! Which hosts there are, whether they can be reached, and whether their keys are trusted.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::{self, StreamExt};
@@ -8,10 +9,12 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use crate::error::{Error, Result, bail};
+use crate::exec::{self, LoginShell, Script};
 use crate::known_hosts::{self, KnownHosts, ServerKey};
 use crate::policy::{Action, Decision, Operation};
-use crate::pool::Purpose;
 use crate::pool::budget::DEFAULT_CONCURRENCY;
+use crate::pool::{Lease, Peer};
+use crate::refusals::Use;
 pub use crate::transport::Step;
 use crate::util::awaitable;
 use crate::{Client, Host, pattern, transport};
@@ -42,9 +45,6 @@ pub struct HostInfo {
     /// After a check that failed: why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// The next step that goes with `error`.
-    #[serde(skip)]
-    pub hint: Option<crate::Hint>,
 }
 
 /// See [`Client::hosts`]. Hosts that the policy denies altogether are left out.
@@ -75,7 +75,8 @@ impl ListHosts {
         Self { pattern: Some(patterns.into()), ..self }
     }
 
-    /// Also logs in to each, 32 at a time, and fills in [`HostInfo::status`].
+    /// Also makes a new login to each, 32 at a time, and fills in [`HostInfo::status`]. As after
+    /// [`Host::check`], new calls use it if it works.
     pub fn check(self) -> Self {
         Self { check: true, ..self }
     }
@@ -108,7 +109,6 @@ impl ListHosts {
                 status: None,
                 latency_ms: None,
                 error: None,
-                hint: None,
             });
         }
         let pings =
@@ -119,7 +119,6 @@ impl ListHosts {
             match result {
                 Ok(ms) => (info.status, info.latency_ms) = (Some("ok"), Some(ms)),
                 Err(error) => {
-                    info.hint = error.hint().cloned();
                     (info.status, info.error) =
                         (Some(error.kind().as_str()), Some(error.to_string()))
                 }
@@ -132,14 +131,14 @@ impl ListHosts {
 async fn ping(index: usize, host: Result<Host>) -> (usize, Result<f64>) {
     let result = async {
         let host = host?;
-        let was_connected = !host.peer.members().is_empty();
+        let keeps = index < DEFAULT_CONCURRENCY || !host.peer.members().is_empty();
         let ping = async {
-            let (lease, started) = (host.peer.connection().await?, Instant::now());
+            let (lease, started) = (log_in_anew(&host.peer).await?, Instant::now());
             if !lease.connection.prove_alive(PING_LIMIT).await {
                 return Err(lease.connection.lost());
             }
-            if !was_connected && index >= DEFAULT_CONCURRENCY {
-                lease.retire();
+            if keeps {
+                switch_to(&host.peer, &lease);
             }
             Ok(milliseconds(started))
         };
@@ -148,12 +147,33 @@ async fn ping(index: usize, host: Result<Host>) -> (usize, Result<f64>) {
     (index, result.await)
 }
 
+/// A new connection. Where a shell has been running, it must be able to start one too: a login that
+/// gets no shell is as much a lock-out as one that is refused.
+pub(crate) async fn log_in_anew(peer: &Arc<Peer>) -> Result<Lease> {
+    let had_shell = peer.members().iter().any(|old| old.state::<LoginShell>().0.get().is_some());
+    let lease = peer.log_in_anew().await?;
+    if had_shell {
+        let mut script = Script::new("check", "succeed");
+        script.spec.only_on = Some(Arc::clone(&lease));
+        script
+            .run(peer, 0)
+            .await
+            .map_err(|error| error.context("the login works, but no command does"))?;
+    }
+    Ok(lease)
+}
+
+fn switch_to(peer: &Peer, lease: &Lease) {
+    exec::forget_facts(peer);
+    peer.switch_to(lease);
+}
+
 fn milliseconds(since: Instant) -> f64 {
     since.elapsed().as_micros() as f64 / 1000.0
 }
 
 /// What [`Host::check`] found.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Check {
     /// The steps that succeeded, jump hosts first.
@@ -189,15 +209,20 @@ impl HostKey {
 impl Host {
     /// The resolved settings, as the `key value` pairs that `ssh -G` prints.
     pub fn settings(&self) -> Vec<(String, String)> {
-        self.peer.route.host.lines()
+        self.peer.config().lines()
     }
 
-    /// Connects, opens a session, and reports each step. If the host is connected already, the
-    /// steps are those that made the connection.
+    /// Makes a new login, opens a session, and reports each step.
+    ///
+    /// If that works, new calls use the new connection, and so see the account's new groups. If it
+    /// fails, an older connection stays in use, so that the damage can be mended. A stored password
+    /// that the login has refused is tried once more.
     pub async fn check(&self) -> Check {
         let session = async {
-            let (_lease, started) = (self.peer.connection().await?, Instant::now());
-            self.peer.session(Purpose::Work, self.peer.pool.timeouts.operation).await?;
+            self.peer.credentials().refusals.pardon(self.peer.config(), Use::Login);
+            let (lease, started) = (log_in_anew(&self.peer).await?, Instant::now());
+            lease.session(self.peer.operation_timeout()).await?;
+            switch_to(&self.peer, &lease);
             Ok(Step {
                 host: self.name().to_owned(),
                 name: "session",
@@ -214,9 +239,9 @@ impl Host {
     /// Fetches the host's key without logging in. A changed or revoked key is an error.
     pub async fn host_key(&self) -> Result<HostKey> {
         let fetch = async {
-            let known = KnownHosts::load(&self.peer.route.host)?;
+            let known = KnownHosts::load(self.peer.config())?;
             let key = self.peer.host_key(&known).await?;
-            Ok(HostKey { known: transport::is_known(&self.peer.route, &known, &key)?, key })
+            Ok(HostKey { known: transport::is_known(self.peer.route(), &known, &key)?, key })
         };
         self.guarded(self.operation(Action::Check), fetch).await
     }
@@ -224,7 +249,7 @@ impl Host {
     /// Records `key` in the user's known_hosts, and names the file. Compare its fingerprint with
     /// one from a trustworthy source first.
     pub async fn trust(&self, key: &HostKey) -> Result<PathBuf> {
-        let route = &self.peer.route;
+        let route = self.peer.route();
         let record = async {
             if transport::is_known(route, &KnownHosts::load(&route.host)?, &key.key)? {
                 bail!(Conflict, "this key is trusted already");
@@ -243,6 +268,6 @@ impl Host {
     pub async fn forget(&self) -> Result<usize> {
         let operation =
             Operation { detail: Some("forget".to_owned()), ..self.operation(Action::Trust) };
-        self.guarded(operation, async { known_hosts::forget(&self.peer.route.host) }).await
+        self.guarded(operation, async { known_hosts::forget(self.peer.config()) }).await
     }
 }

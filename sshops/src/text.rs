@@ -51,6 +51,27 @@ pub(crate) fn excerpt(bytes: &[u8]) -> String {
     format!("{}{}", if start > 0 { "…" } else { "" }, text.trim())
 }
 
+/// The end of a stream, kept in case it explains a failure.
+#[derive(Default)]
+pub(crate) struct LastBytes(Vec<u8>);
+
+impl LastBytes {
+    const KEPT: usize = 4096;
+
+    pub fn push(&mut self, data: &[u8]) {
+        self.0.extend_from_slice(&data[data.len().saturating_sub(Self::KEPT)..]);
+        self.0.drain(..self.0.len().saturating_sub(Self::KEPT));
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn excerpt(&self) -> String {
+        excerpt(&self.0)
+    }
+}
+
 /// A duration for a message, to the millisecond.
 pub fn duration(duration: Duration) -> String {
     let millis = u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);

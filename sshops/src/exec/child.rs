@@ -1,73 +1,150 @@
-//! A running command, and the task that sees it to its end.
+//! The handle to a running command.
 
-use std::fmt;
+use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::task::{Context, Poll};
+use std::{fmt, io};
 
-use bytes::{Bytes, BytesMut};
-use tokio::io::AsyncReadExt;
-use tokio::sync::mpsc;
+use tokio::io::{AsyncReadExt, AsyncWrite, DuplexStream};
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-use tokio::time::sleep_until;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::Instrument;
 
-use super::process::Item;
-use super::{Askpass, Capture, Input, Output, Process, Spec, Status, launch, stop, sudo};
-use crate::error::{Result, err};
+use super::duplex::Chunk;
+use super::outlet::{ChildOutput, Outlet, PIPE_SIZE, Readers};
+use super::spec::{Input, Spec};
+use super::stop;
+use super::supervise::{OnEnd, Plumbing, Started, Supervisor};
+use crate::error::{Result, bail, err};
+use crate::output::{Capture, Output, Status};
 use crate::pool::Peer;
-use crate::secret::Secret;
-use crate::text;
-use crate::transport::Writer;
-use crate::util::{deadline, lock};
-
-const FILTER_QUIET: Duration = Duration::from_secs(1);
-
-/// A piece of a command's output.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Chunk {
-    /// From stdout.
-    Stdout(Bytes),
-    /// From stderr.
-    Stderr(Bytes),
-}
-
-/// Told how the command ended, whether or not anyone still waits for it.
-pub(crate) type OnEnd = Box<dyn FnOnce(&Result<Output>) + Send>;
 
 /// A running command. Dropping it stops the command's processes on the host.
 ///
-/// Output that is not read holds up this command alone.
+/// Output that is not read holds up this command alone. Take it piece by piece from
+/// [`Child::next`], or as byte streams:
+///
+/// ```no_run
+/// # async fn run(from: sshops::Host, to: sshops::Host) -> Result<(), Box<dyn std::error::Error>> {
+/// let mut dump = from.command("pg_dump").arg("app").stdout_piped().spawn().await?;
+/// let mut load = to.command("psql").arg("app").stdin_piped().spawn().await?;
+/// let (mut sql, mut input) = (dump.take_stdout().unwrap(), load.take_stdin().unwrap());
+/// tokio::io::copy(&mut sql, &mut input).await?;
+/// dump.wait().await?.check()?;
+/// drop(input);
+/// load.wait().await?.check()?;
+/// # Ok(()) }
+/// ```
 pub struct Child {
-    chunks: mpsc::Receiver<Chunk>,
+    peer: Arc<Peer>,
+    started: Started,
+    stdin: Option<ChildInput>,
+    readers: Readers,
+    /// Output that nobody took.
+    captures: [Capture; 2],
     task: JoinHandle<Result<Output>>,
-    writer: Writer,
+    result: Option<Result<Output>>,
     cancel: CancellationToken,
     _cancel_on_drop: DropGuard,
-    max_output: usize,
-    supplied: Arc<Mutex<Option<Secret>>>,
 }
 
 impl Child {
-    /// The next piece of output, or `None` once the command has ended. Safe to cancel.
-    pub async fn next(&mut self) -> Option<Chunk> {
-        self.chunks.recv().await
+    pub(crate) async fn spawn(
+        peer: &Arc<Peer>,
+        mut spec: Spec,
+        plumbing: Plumbing,
+        on_end: Option<OnEnd>,
+    ) -> Result<Self> {
+        let stdin = plumbing.stdin_piped.then(|| {
+            let (writer, reader) = tokio::io::duplex(PIPE_SIZE);
+            spec.input = Input::Reader(Arc::new(Mutex::new(Some(Box::new(reader)))));
+            ChildInput(writer)
+        });
+        let (outlet, readers) = Outlet::new(plumbing.piped, plumbing.max_output);
+        let (cancel, (on_start, started)) = (peer.closing().child_token(), oneshot::channel());
+        let _cancel_on_drop = cancel.clone().drop_guard();
+        let supervisor = Supervisor { peer: peer.clone(), spec, outlet, cancel: cancel.clone() };
+        let task = peer.spawn(supervisor.run(on_start, on_end).in_current_span());
+        let Ok(started) = started.await else {
+            return Err(join(task)
+                .await
+                .err()
+                .unwrap_or_else(|| err!(Disconnected, "the client has been closed")));
+        };
+        let captures = [(); 2].map(|()| Capture::new(plumbing.max_output));
+        Ok(Self {
+            peer: peer.clone(),
+            started,
+            stdin,
+            readers,
+            captures,
+            task,
+            result: None,
+            cancel,
+            _cancel_on_drop,
+        })
     }
 
-    /// Waits for the end. The result holds the output that [`Child::next`] has not taken.
-    pub async fn wait(mut self) -> Result<Output> {
-        let (mut stdout, mut stderr) =
-            (Capture::new(self.max_output), Capture::new(self.max_output));
+    /// The next piece of output, or `None` once the command has ended. Safe to cancel.
+    ///
+    /// If a stream is piped, no output comes this way.
+    pub async fn next(&mut self) -> Option<Chunk> {
+        self.readers.chunks.recv().await
+    }
+
+    /// The command's stdin, once, after [`Command::stdin_piped`](crate::Command::stdin_piped).
+    pub fn take_stdin(&mut self) -> Option<ChildInput> {
+        self.stdin.take()
+    }
+
+    /// The command's stdout, once, after [`Command::stdout_piped`](crate::Command::stdout_piped).
+    pub fn take_stdout(&mut self) -> Option<ChildOutput> {
+        self.readers.pipes[0].take()
+    }
+
+    /// The command's stderr, once, after [`Command::stderr_piped`](crate::Command::stderr_piped).
+    pub fn take_stderr(&mut self) -> Option<ChildOutput> {
+        self.readers.pipes[1].take()
+    }
+
+    /// Waits for the end. It is safe to cancel, as in a `select!`: the command runs on, and output
+    /// that has arrived meanwhile is kept for [`Child::wait`].
+    ///
+    /// A piped stdin that has not been taken is closed first.
+    pub async fn status(&mut self) -> Result<Status> {
+        self.stdin = None;
         while let Some(chunk) = self.next().await {
             match chunk {
-                Chunk::Stdout(data) => stdout.push(&data),
-                Chunk::Stderr(data) => stderr.push(&data),
+                Chunk::Stdout(data) => self.captures[0].push(&data),
+                Chunk::Stderr(data) => self.captures[1].push(&data),
             }
         }
-        let output =
-            self.task.await.map_err(|error| err!(Io, "the command's task failed: {error}"))??;
-        let ((stdout, stdout_cut), (stderr, stderr_cut)) = (stdout.finish(), stderr.finish());
-        Ok(Output { stdout, stdout_cut, stderr, stderr_cut, ..output })
+        let ([stdout, stderr], [kept_out, kept_err]) =
+            (&mut self.readers.pipes, &mut self.captures);
+        tokio::join!(capture(stdout, kept_out), capture(stderr, kept_err));
+        let result = match &self.result {
+            Some(result) => result,
+            None => self.result.insert(join(&mut self.task).await),
+        };
+        result.as_ref().map(|output| output.status.clone()).map_err(Clone::clone)
+    }
+
+    /// Waits for the end. The result holds the output that has not been taken.
+    ///
+    /// Dropping this future stops the command. To wait without that, use [`Child::status`].
+    pub async fn wait(mut self) -> Result<Output> {
+        self.status().await?;
+        let mut output =
+            self.result.unwrap_or_else(|| Err(err!(Io, "the command has no result")))?;
+        let [stdout, stderr] = self.captures;
+        if output.stdout.is_empty() && output.stdout_cut.is_none() {
+            (output.stdout, output.stdout_cut) = stdout.finish();
+        }
+        if output.stderr.is_empty() && output.stderr_cut.is_none() {
+            (output.stderr, output.stderr_cut) = stderr.finish();
+        }
+        Ok(output)
     }
 
     /// Ends the command's processes: TERM, then KILL, then a check. See [`Output::stopped`].
@@ -76,209 +153,86 @@ impl Child {
         self.wait().await
     }
 
+    /// Sends a signal, such as `HUP` or `USR1`, to each of the command's processes.
+    ///
+    /// It is an error if none is left. A [`raw`](crate::Command::raw) command's signal is left to
+    /// the server, which does not say whether it obeyed.
+    pub async fn signal(&self, name: &str) -> Result<()> {
+        let name = name.to_ascii_uppercase();
+        let name = name.trim_start_matches("SIG");
+        let send = async {
+            if !name.starts_with(char::is_alphabetic) || !name.chars().all(char::is_alphanumeric) {
+                bail!(InvalidInput, "{name:?} is not the name of a signal, such as HUP");
+            }
+            // Its process id may be another's by now.
+            if self.task.is_finished() {
+                bail!(NotFound, "the command has ended");
+            }
+            match self.started.pid {
+                Some(pid) => {
+                    stop::signal(&self.peer, pid, self.started.elevation.clone(), name).await
+                }
+                None if self.started.writer.signal(name).await => Ok(()),
+                None => bail!(NotFound, "the command has ended"),
+            }
+        };
+        send.await.map_err(|error| error.on_host(self.peer.label()))
+    }
+
     /// Tells the command's pseudo-terminal its new size.
     pub async fn resize(&self, columns: u16, rows: u16) {
-        self.writer.resize(columns, rows).await;
+        self.started.writer.resize(columns, rows).await;
     }
 
     /// The password that has been sent to sudo for this command.
     #[cfg(feature = "frontend")]
-    pub(crate) fn supplied_password(&self) -> Option<Secret> {
-        lock(&self.supplied).clone()
+    pub(crate) fn supplied_password(&self) -> Option<crate::Secret> {
+        crate::util::lock(&self.started.password).clone()
+    }
+}
+
+async fn join<T>(
+    task: impl Future<Output = Result<Result<T>, tokio::task::JoinError>>,
+) -> Result<T> {
+    task.await.map_err(|error| err!(Io, "the command's task failed: {error}"))?
+}
+
+/// Reads a pipe that nobody took. Safe to cancel.
+async fn capture(pipe: &mut Option<ChildOutput>, kept: &mut Capture) {
+    let Some(pipe) = pipe else { return };
+    let mut buffer = vec![0; 32 << 10];
+    while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
+        kept.push(&buffer[..length]);
     }
 }
 
 impl fmt::Debug for Child {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Child")
-            .field("sudo_password", &*lock(&self.supplied))
-            .finish_non_exhaustive()
+        f.debug_struct("Child").field("host", &self.peer.label()).finish_non_exhaustive()
     }
 }
 
-/// Runs one of our own commands to its end.
-pub(crate) async fn run(peer: &Arc<Peer>, spec: Spec, max_output: usize) -> Result<Output> {
-    spawn(peer, spec, max_output, || None).await?.wait().await
-}
+/// A command's stdin. See [`Command::stdin_piped`](crate::Command::stdin_piped).
+///
+/// Shutting it down or dropping it ends the command's input. Once the command has ended, a write
+/// fails with `BrokenPipe`.
+#[derive(Debug)]
+pub struct ChildInput(DuplexStream);
 
-/// `on_start` is called once the command is on its way.
-pub(crate) async fn spawn(
-    peer: &Arc<Peer>,
-    mut spec: Spec,
-    max_output: usize,
-    on_start: impl FnOnce() -> Option<OnEnd>,
-) -> Result<Child> {
-    let pairing =
-        if Askpass::is_wanted(peer, &spec) { Some(peer.pairing.lock().await) } else { None };
-    let askpass = Askpass::start(peer, &spec).await?;
-    if let Some(askpass) = &askpass {
-        spec.askpass.clone_from(&askpass.directory);
+impl AsyncWrite for ChildInput {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(cx, buf)
     }
-    let process = launch::start(peer, &spec).await?;
-    drop(pairing);
 
-    let supplied = askpass.as_ref().map_or_else(
-        || Arc::new(Mutex::new(process.password.clone())),
-        |askpass| askpass.supplied.clone(),
-    );
-    let (sender, chunks) = mpsc::channel(4);
-    let (writer, cancel) = (process.writer().clone(), peer.pool.closing.child_token());
-    let (on_end, watch) = (on_start(), watch(process, askpass, spec, sender, cancel.clone()));
-    let label = peer.route.label.clone();
-    let task = peer.pool.clean_up.spawn(async move {
-        let result = watch.await.map_err(|error| error.on_host(&label));
-        on_end.into_iter().for_each(|on_end| on_end(&result));
-        result
-    });
-    Ok(Child {
-        chunks,
-        task,
-        writer,
-        _cancel_on_drop: cancel.clone().drop_guard(),
-        cancel,
-        max_output,
-        supplied,
-    })
-}
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(cx)
+    }
 
-async fn watch(
-    mut process: Process,
-    mut askpass: Option<Askpass>,
-    spec: Spec,
-    output: mpsc::Sender<Chunk>,
-    cancel: CancellationToken,
-) -> Result<Output> {
-    let until =
-        deadline(spec.timeout.unwrap_or(Duration::MAX).saturating_sub(process.sent_at.elapsed()));
-    let (writer, input_sent, inner_sudo) =
-        (process.writer().clone(), process.input_sent, askpass.is_some());
-    let feed = async {
-        if !input_sent && let Err(error) = feed(&writer, &spec).await {
-            // An EOF here would pass a part of the input off as the whole.
-            return err!(Io, "cannot read the command's input: {error}");
-        }
-        std::future::pending().await
-    };
-    let serve = async {
-        match &mut askpass {
-            Some(askpass) => askpass.serve().await,
-            None => std::future::pending().await,
-        }
-    };
-    process.noise.clear();
-    if spec.program.text().contains(">(") {
-        // The command's own output passes through a filter, which may be slow.
-        process.linger = (FILTER_QUIET, Duration::MAX);
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(cx)
     }
-    let mut ending = tokio::select! {
-        biased;
-        () = cancel.cancelled() => Ok(Status::Cancelled),
-        () = sleep_until(until) => Ok(Status::TimedOut),
-        error = feed => Err(error),
-        error = serve => Err(error),
-        status = forward(&mut process, &output, spec.pty.is_some()) => Ok(status),
-    };
-    let duration = process.sent_at.elapsed();
-    if let (Some(askpass), Ok(Status::Exited(_))) = (&mut askpass, &ending)
-        && starts_background_work(spec.program.text())
-        && let Some(Err(error)) = cancel.run_until_cancelled(askpass.serve_stragglers()).await
-    {
-        ending = Err(error);
-    }
-    let supplied = askpass.as_ref().is_some_and(|askpass| lock(&askpass.supplied).is_some());
-    let interrupted =
-        !matches!(ending, Ok(Status::Exited(_) | Status::Signalled(_) | Status::Lost));
-    let stopped =
-        interrupted && stop::stop(&mut process, inner_sudo && ending.is_ok(), Some(&output)).await;
-    let no_sudo = askpass.as_ref().is_some_and(|askpass| askpass.directory.is_none());
-    if let Some(askpass) = askpass.filter(|_| stopped || !interrupted) {
-        askpass.finish().await;
-    }
-    let fate = if stopped { "was stopped there" } else { "may still be running" };
-    let status = ending.map_err(|error| {
-        error.append(format!(". The command had started, and {fate}")).with_effect(if stopped {
-            crate::Effect::Happened
-        } else {
-            crate::Effect::Unknown
-        })
-    })?;
-    if let Some(code) = status.code().filter(|&code| inner_sudo && code != 0) {
-        let said = text::excerpt(&process.noise);
-        let missing = (no_sudo && code == 127 && said.contains("sudo")).then(sudo::missing);
-        if let Some(error) = missing.or_else(|| sudo::refusal(&said, &process.peer.route.host.user))
-        {
-            let ran = format!(". The rest of the command ran, and exited with {code}");
-            return Err(error.append(ran).with_effect(crate::Effect::Happened));
-        }
-    }
-    let host = process.peer.route.label.clone();
-    let sudo_used = process.as_root || supplied;
-    Ok(Output {
-        host,
-        status,
-        stopped,
-        left_writing: process.left_writing,
-        duration,
-        sudo_used,
-        left_open: process.left_writing,
-        stdout_cut: None,
-        stderr_cut: None,
-        stdout: Default::default(),
-        stderr: Default::default(),
-    })
-}
-
-fn starts_background_work(command: &str) -> bool {
-    let others = ["&&", ">&", "&>", "|&"];
-    others.iter().fold(command.to_owned(), |text, other| text.replace(other, "")).contains('&')
-}
-
-/// Safe to cancel. Keeps the last of the error output, where sudo's complaints would be.
-async fn forward(process: &mut Process, output: &mpsc::Sender<Chunk>, merged: bool) -> Status {
-    loop {
-        let Ok(room) = output.reserve().await else { return Status::Cancelled };
-        match process.next().await {
-            Item::End(status) => return status,
-            Item::Output(chunk) => {
-                let (Chunk::Stdout(data) | Chunk::Stderr(data)) = &chunk;
-                if merged || matches!(chunk, Chunk::Stderr(_)) {
-                    process.keep_noise(data);
-                }
-                room.send(chunk);
-            }
-            Item::Mark(_) | Item::Granted(_) => {}
-        }
-    }
-}
-
-async fn feed(writer: &Writer, spec: &Spec) -> std::io::Result<()> {
-    let mut line_open = false;
-    let mut send = async |data: Bytes| {
-        line_open = data.last().map_or(line_open, |&last| last != b'\n');
-        writer.data(data).await
-    };
-    match &spec.input {
-        Input::Open => return Ok(()),
-        Input::Bytes(bytes) => _ = send(bytes.clone()).await,
-        Input::Reader(reader) => {
-            let Some(mut reader) = lock(reader).take() else { return Ok(()) };
-            loop {
-                let mut buffer = BytesMut::with_capacity(64 << 10);
-                if reader.read_buf(&mut buffer).await? == 0 || !send(buffer.freeze()).await {
-                    break;
-                }
-            }
-        }
-    }
-    if spec.pty.is_some() {
-        if sudo::mentions_sudo(spec.program.text()) {
-            // sudo takes the terminal over, and would read a Ctrl-D that waits there as a NUL.
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
-        // A terminal knows no EOF but Ctrl-D, which counts only at the start of a line.
-        writer.data(if line_open { "\x04\x04" } else { "\x04" }).await;
-    } else {
-        writer.eof().await;
-    }
-    Ok(())
 }

@@ -1,45 +1,121 @@
 //! Takes a command from an empty session to its start.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
-use super::process::Item;
+use super::duplex::Duplex;
+use super::elevation::Elevation;
+use super::framed::{Framed, Item};
+use super::shell::{Dialect, LoginShell, StartTime};
+use super::spec::{Input, Spec};
+use super::sudo::{self, Offer};
+use super::tail::Patience;
 use super::wrapper::{self, MAX_REQUEST, Wrapper};
-use super::{Input, Process, Spec, Status, Sudo, stop, sudo};
-use crate::error::{Error, ErrorKind, Result, bail, err};
-use crate::pool::Peer;
-use crate::text;
-use crate::util::deadline;
+use crate::error::{Effect, Error, ErrorKind, Result, bail, err};
+use crate::output::Status;
+use crate::pool::{Lease, Peer, Purpose, Session};
+use crate::secret::Secret;
+use crate::transport::Writer;
+use crate::util::{deadline, random_hex};
 
 /// Up to this much stdin goes out as soon as the server takes any.
 const EAGER_INPUT: usize = 16 << 10;
 const RESENDS: usize = 8;
+const ALIVE_LIMIT: Duration = Duration::from_secs(3);
 
-/// Stops the command if the caller gives up while it is starting.
-struct StopOnDrop(Option<Process>, tokio::runtime::Handle);
+/// A command's channel, and how far its start has come.
+pub(crate) struct Process {
+    pub framed: Framed,
+    /// It has no wrapper, and so no known process id.
+    pub raw: bool,
+    pub elevation: Option<Elevation>,
+    /// When the command itself was sent. From then on it may have run.
+    pub sent_at: Option<Instant>,
+    pub input_sent: bool,
+    /// What sudo was given.
+    pub password: Option<Secret>,
+}
 
-impl Drop for StopOnDrop {
-    fn drop(&mut self) {
-        if let Some(mut process) = self.0.take().filter(|process| process.dispatched) {
-            let clean_up = process.peer.pool.clean_up.clone();
-            clean_up.spawn_on(async move { stop::stop(&mut process, false, None).await }, &self.1);
-        }
+impl Process {
+    pub fn writer(&self) -> &Writer {
+        self.framed.duplex.writer()
+    }
+
+    pub fn lease(&self) -> &Lease {
+        self.framed.duplex.lease()
     }
 }
 
 /// Returns once the command runs, or may be running. An error means that nothing ran.
-pub(crate) async fn start(peer: &Arc<Peer>, spec: &Spec) -> Result<Process> {
-    let limit = spec.timeout.unwrap_or(peer.pool.timeouts.operation);
-    let mut resends = 0;
-    loop {
-        if peer.pool.closing.is_cancelled() && spec.purpose != crate::pool::Purpose::Control {
+pub(super) async fn start(peer: &Arc<Peer>, spec: &Spec) -> Result<Process> {
+    let mut slot = Slot::new(peer);
+    slot.start(spec).await?;
+    slot.take().ok_or_else(|| err!(Io, "the command's channel is gone"))
+}
+
+/// Holds a command while it starts, so that a caller who gives up can still stop it.
+pub(super) struct Slot {
+    peer: Arc<Peer>,
+    process: Option<Process>,
+    runtime: tokio::runtime::Handle,
+}
+
+impl Slot {
+    pub fn new(peer: &Arc<Peer>) -> Self {
+        Self { peer: peer.clone(), process: None, runtime: tokio::runtime::Handle::current() }
+    }
+
+    /// The command, if it has been sent.
+    pub fn take(&mut self) -> Option<Process> {
+        self.process.take_if(|process| process.sent_at.is_some())
+    }
+
+    /// As [`start`].
+    pub async fn start(&mut self, spec: &Spec) -> Result<()> {
+        let limit = spec.timeout.unwrap_or(self.peer.operation_timeout());
+        let mut resends = 0;
+        loop {
+            self.process = None;
+            let launched = self.try_once(spec, limit).await;
+            let Err(error) = launched else { return Ok(()) };
+            let Some(process) = &self.process else {
+                return Err(error.with_effect(Effect::Nothing));
+            };
+            match error.kind() {
+                // The caller reads the same ending from the process, and stops it after a time-out.
+                ErrorKind::Disconnected | ErrorKind::Timeout if process.sent_at.is_some() => {
+                    return Ok(());
+                }
+                ErrorKind::Disconnected
+                    if resends < RESENDS
+                        && process.password.is_none()
+                        && spec.only_on.is_none() =>
+                {
+                    resends += 1;
+                    continue;
+                }
+                ErrorKind::Timeout => process.lease().mark_suspect(),
+                _ => {}
+            }
+            // Whatever was sent, its shell has ended without starting it.
+            drop(self.take());
+            return Err(error.with_effect(Effect::Nothing));
+        }
+    }
+
+    async fn try_once(&mut self, spec: &Spec, limit: Duration) -> Result<()> {
+        let peer = &self.peer;
+        if peer.closing().is_cancelled() && spec.purpose != Purpose::Control {
             bail!(Disconnected, "the client has been closed; nothing ran");
         }
-        let session = peer.session(spec.purpose, limit).await?;
-        let connection = session.lease.connection.clone();
+        let wait = spec.queue_until.map_or(limit, |until| until - Instant::now());
+        let session: Session = match &spec.only_on {
+            Some(member) => member.session(wait).await?,
+            None => peer.session(spec.purpose, wait).await?,
+        };
+        let connection = &session.lease.connection;
         if let Some(option) = spec.wrapper_option().filter(|_| !connection.posix) {
             bail!(
                 Unsupported,
@@ -47,46 +123,49 @@ pub(crate) async fn start(peer: &Arc<Peer>, spec: &Spec) -> Result<Process> {
                 connection.software
             );
         }
-        let mut guard = StopOnDrop(None, tokio::runtime::Handle::current());
-        let process =
-            guard.0.insert(Process::new(peer.clone(), session, spec.raw || !connection.posix));
-        let launched = Launch { process, spec, until: deadline(limit) }.run().await;
-        let Some(process) = guard.0.take() else { continue };
-        match launched {
-            Ok(()) => return Ok(process),
-            // The caller reads the same ending from the process, and stops it after a time-out.
-            Err(error)
-                if process.dispatched
-                    && matches!(error.kind(), ErrorKind::Disconnected | ErrorKind::Timeout) =>
-            {
-                return Ok(process);
-            }
-            Err(error)
-                if error.kind() == ErrorKind::Disconnected
-                    && resends < RESENDS
-                    && process.password.is_none() =>
-            {
-                resends += 1
-            }
-            Err(error) => {
-                if error.kind() == ErrorKind::Timeout {
-                    process.lease().doubt();
-                }
-                return Err(error);
-            }
-        }
+        let (raw, nonce) = (spec.raw || !connection.posix, random_hex(8));
+        let mut duplex = Duplex::new(session);
+        duplex.patience = (!raw).then(|| Patience::for_daemons(peer.window()));
+        let process = self.process.insert(Process {
+            framed: Framed::new(duplex, (!raw).then_some(&nonce)),
+            raw,
+            elevation: Elevation::needed(spec.elevation.as_ref(), peer),
+            sent_at: None,
+            input_sent: false,
+            password: None,
+        });
+        Launch { peer, process, spec, until: deadline(limit), offer: None }.run(&nonce).await
+    }
+}
+
+impl Drop for Slot {
+    /// A sudo whose prompt meets the end of its input counts as a failed login, towards locking the
+    /// account. One that is killed does not.
+    fn drop(&mut self) {
+        let Some(mut process) = self.process.take_if(|process| process.elevation.is_some()) else {
+            return;
+        };
+        let kill = async move {
+            process.writer().signal("KILL").await;
+            while !matches!(process.framed.next().await, Item::End(_)) {}
+        };
+        self.peer
+            .spawn_on(&self.runtime, async { _ = timeout(Duration::from_secs(1), kill).await });
     }
 }
 
 struct Launch<'a> {
+    peer: &'a Arc<Peer>,
     process: &'a mut Process,
     spec: &'a Spec,
     until: Instant,
+    /// The password that sudo has been sent, until its verdict.
+    offer: Option<Offer>,
 }
 
 impl Launch<'_> {
-    async fn run(&mut self) -> Result<()> {
-        let (writer, host) = (self.process.writer().clone(), self.process.peer.route.host.clone());
+    async fn run(&mut self, nonce: &str) -> Result<()> {
+        let (writer, host) = (self.process.writer().clone(), self.peer.config());
         self.in_time(async {
             for (name, value) in host.environment() {
                 writer.env(&name, &value).await;
@@ -100,7 +179,7 @@ impl Launch<'_> {
             self.in_time(writer.pty(&pty.term, pty.columns, pty.rows)).await?;
             self.granted("a terminal. Leave out pty, or see PermitTTY in its sshd_config").await?;
         }
-        if self.process.raw { self.raw().await } else { self.wrapped().await }
+        if self.process.raw { self.raw().await } else { self.wrapped(nonce).await }
     }
 
     async fn raw(&mut self) -> Result<()> {
@@ -115,78 +194,89 @@ impl Launch<'_> {
         }
         // A server that closes after each command may be about to. Find out while it is harmless.
         if connection.posix
-            && !lease.outlives_sessions.load(Relaxed)
-            && !connection.prove_alive(Duration::from_secs(3)).await
+            && !lease.outlives_sessions()
+            && !connection.prove_alive(ALIVE_LIMIT).await
         {
             return Err(self.lost());
         }
-        (self.process.dispatched, self.process.sent_at) = (true, Instant::now());
+        self.process.sent_at = Some(Instant::now());
         self.in_time(self.process.writer().exec(command)).await?;
         self.send_eager_input().await?;
         self.granted("to run commands").await
     }
 
-    async fn wrapped(&mut self) -> Result<()> {
+    async fn wrapped(&mut self, nonce: &str) -> Result<()> {
         let (spec, lease) = (self.spec, self.process.lease());
-        let as_root = spec.sudo == Sudo::Always && self.process.peer.route.host.user != "root";
-        let wrapper = Wrapper::new(
-            spec,
-            &self.process.nonce,
-            as_root,
-            !lease.connection.software.contains("OpenSSH"),
-        );
-        // Until a shell is known to take it, the script waits for `ready`: a forced command must
+        let needs_session = !lease.connection.software.contains("OpenSSH");
+        let wrapper = Wrapper::new(spec, nonce, self.process.elevation.as_ref(), needs_session);
+        // Until a shell is known to take it, the command waits for `ready`: a forced command must
         // not get it, and if the connection ends first, nothing ran.
-        let shell = lease.login_shell.get().filter(|_| lease.outlives_sessions.load(Relaxed));
-        let with_stage = shell.and_then(|&shell| wrapper.request_with_stage(shell));
-        let eager = with_stage.is_some();
-        self.process.as_root = as_root;
+        let shell = lease.state::<LoginShell>();
+        let known = shell.0.get().copied().filter(|_| lease.outlives_sessions());
+        let dialect = known.or(spec.harmless.then_some(Dialect::Other));
+        let with_stage = dialect.and_then(|dialect| wrapper.request_with_stage(dialect));
+        let (eager, requested) = (with_stage.is_some(), Instant::now());
         match with_stage {
             Some(request) => self.send_stage(&wrapper, 0, Some(&request)).await?,
             None => _ = self.in_time(self.process.writer().exec(&wrapper.request())).await?,
         }
-        let mut ready = 0;
+        let mut shells = 0;
         loop {
             match self.next().await? {
                 Item::Mark(mark) => match mark.split(' ').next().unwrap_or_default() {
                     "ready" => {
-                        self.process
-                            .lease()
-                            .login_shell
-                            .get_or_init(|| wrapper::login_shell(&mark));
-                        self.process.noise.clear();
-                        if ready > 0 || !eager {
-                            self.send_stage(&wrapper, ready, None).await?;
+                        if shells == 0 {
+                            StartTime::record(self.peer, requested.elapsed());
                         }
-                        ready += 1;
+                        self.offer.take().into_iter().for_each(Offer::accepted);
+                        self.process.framed.noise.clear();
+                        if shells == 0 && !eager {
+                            shell.0.get_or_init(|| wrapper::dialect(&mark));
+                        }
+                        if shells > 0 || !eager {
+                            self.send_stage(&wrapper, shells, None).await?;
+                        }
+                        shells += 1;
                     }
-                    "password" if as_root && ready == 1 => self.send_password().await?,
+                    "password" if self.process.elevation.is_some() && shells == 1 => {
+                        self.send_password().await?
+                    }
                     "nosudo" => return Err(sudo::missing()),
                     "nocwd" => return Err(self.bad_cwd().await),
                     "start" => return Ok(()),
                     _ => {}
                 },
-                Item::Granted(false) => bail!(Unsupported, "the server refuses to run commands"),
+                Item::Granted(false) => bail!(
+                    Io,
+                    "the server could not start a process, or refuses to run commands. Check the \
+                     user's process limit and the server's log"
+                ),
                 Item::End(Status::Lost) => return Err(self.lost()),
-                Item::End(_) => {
-                    let said = text::excerpt(&self.process.noise);
-                    return Err(match ready {
-                        0 => err!(
-                            Unsupported,
-                            "no POSIX shell started, so the command did not run. An account for \
-                             SFTP alone runs none; a forced command or another kind of shell \
-                             needs an exec with raw. The host said: {said}"
-                        ),
-                        1 if as_root => sudo::refusal(&said, &self.process.peer.route.host.user)
-                            .unwrap_or_else(|| err!(Sudo, "sudo failed: {said}")),
-                        _ => err!(
-                            CommandFailed,
-                            "the shell ended before the command could start: {said}"
-                        ),
-                    });
-                }
+                Item::End(_) => return Err(self.ended_early(shells)),
                 Item::Granted(true) | Item::Output(_) => {}
             }
+        }
+    }
+
+    /// Why the channel ended after `shells` of the wrapper's shells had started.
+    fn ended_early(&mut self, shells: usize) -> Error {
+        let said = self.process.framed.noise.excerpt();
+        if sudo::says_wrong_password(&said)
+            && let Some(offer) = self.offer.take()
+        {
+            return offer.refused();
+        }
+        match shells {
+            _ if is_out_of_processes(&said) => out_of_processes(&said),
+            0 => err!(
+                Unsupported,
+                "no POSIX shell started, so the command did not run. An account for SFTP alone \
+                 runs none; a forced command or another kind of shell needs an exec with raw. The \
+                 host said: {said}"
+            ),
+            1 if self.process.elevation.is_some() => sudo::refusal(&said, &self.peer.config().user)
+                .unwrap_or_else(|| err!(Sudo, "sudo failed: {said}")),
+            _ => err!(CommandFailed, "the shell ended before the command could start: {said}"),
         }
     }
 
@@ -197,17 +287,16 @@ impl Launch<'_> {
         index: usize,
         request: Option<&str>,
     ) -> Result<()> {
-        let Some(stage) = wrapper.stages.get(index) else { return Ok(()) };
-        let last = index + 1 == wrapper.stages.len();
-        if last {
-            (self.process.dispatched, self.process.sent_at) = (true, Instant::now());
+        if wrapper.is_last(index) {
+            self.process.sent_at = Some(Instant::now());
         }
         let writer = self.process.writer();
-        match request {
-            Some(request) => self.in_time(writer.exec(request)).await?,
-            None => self.in_time(writer.data(format!("{stage}\n"))).await?,
-        };
-        if last { self.send_eager_input().await } else { Ok(()) }
+        if let Some(request) = request {
+            self.in_time(writer.exec(request)).await?;
+        } else if let Some(line) = wrapper.stage_line(index) {
+            self.in_time(writer.data(line)).await?;
+        }
+        if wrapper.is_last(index) { self.send_eager_input().await } else { Ok(()) }
     }
 
     async fn send_eager_input(&mut self) -> Result<()> {
@@ -223,23 +312,22 @@ impl Launch<'_> {
     }
 
     async fn send_password(&mut self) -> Result<()> {
-        let peer = self.process.peer.clone();
-        if self.process.password.is_some() {
-            return Err(sudo::rejected(&peer));
+        if let Some(offer) = self.offer.take() {
+            return Err(offer.refused());
         }
         let asked = Instant::now();
-        let password =
-            sudo::password(&peer, &self.process.lease().connection, self.spec.purpose).await?;
+        let offer =
+            Offer::new(self.peer, &self.process.lease().connection, self.spec.purpose).await?;
         self.until += asked.elapsed();
-        self.in_time(self.process.writer().data(format!("{}\n", password.expose()))).await?;
-        self.process.password = Some(password);
-        Ok(())
+        self.process.password = Some(offer.password.clone());
+        let line = format!("{}\n", self.offer.insert(offer).password.expose());
+        self.in_time(self.process.writer().data(line)).await.map(drop)
     }
 
     async fn bad_cwd(&mut self) -> Error {
         // The shell's own words come on the other stream.
         while !matches!(self.next().await, Err(_) | Ok(Item::End(_))) {}
-        let said = text::excerpt(&self.process.noise);
+        let said = self.process.framed.noise.excerpt();
         let kind = if said.contains("ermission denied") {
             ErrorKind::PermissionDenied
         } else {
@@ -263,7 +351,7 @@ impl Launch<'_> {
                 Item::End(_) => return Err(self.lost()),
                 // Some servers answer late or never.
                 Item::Output(chunk) => {
-                    self.process.unread(chunk);
+                    self.process.framed.unread(chunk);
                     return Ok(());
                 }
                 Item::Mark(_) => {}
@@ -272,23 +360,44 @@ impl Launch<'_> {
     }
 
     async fn next(&mut self) -> Result<Item> {
-        timeout_at(self.until, self.process.next()).await.map_err(|_| late())
+        let next = timeout_at(self.until, self.process.framed.next()).await;
+        next.map_err(|_| late(&self.process.framed.noise.excerpt()))
     }
 
     fn in_time<F: Future>(&self, work: F) -> impl Future<Output = Result<F::Output>> + use<F> {
         let work = timeout_at(self.until, work);
-        async { work.await.map_err(|_| late()) }
+        async { work.await.map_err(|_| late("")) }
     }
 
     fn lost(&self) -> Error {
-        err!(Disconnected, "{}; nothing ran", self.process.lease().connection.lost())
+        self.process.lease().connection.lost().append("; nothing ran")
     }
 }
 
-fn late() -> Error {
+fn late(said: &str) -> Error {
+    if is_out_of_processes(said) {
+        return out_of_processes(said).with_kind(ErrorKind::Timeout);
+    }
+    let said = if said.is_empty() { String::new() } else { format!(". The host said: {said}") };
     err!(
         Timeout,
-        "the host started no shell in time; nothing ran. The link may have died: try again, or \
-         allow more time (in MCP the unit is milliseconds). A host without a POSIX shell needs raw"
+        "the host's shell did not start in time; nothing ran. An rc file may be slow or wait for \
+         input, or the link may have died: try again, or allow more time. A host without a POSIX \
+         shell needs raw{said}"
+    )
+}
+
+/// How shells and sshd word the failure of `fork`, and of `exec` past the limit.
+pub(super) fn is_out_of_processes(said: &str) -> bool {
+    ["annot fork", "an't fork", "fork: ", "fork failed", "Resource temporarily unavailable"]
+        .iter()
+        .any(|words| said.contains(words))
+}
+
+pub(super) fn out_of_processes(said: &str) -> Error {
+    err!(
+        Io,
+        "the host cannot start another process: the user's process limit is reached, or its memory \
+         is used up. End some processes first. The host said: {said}"
     )
 }

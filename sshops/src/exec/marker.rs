@@ -1,4 +1,4 @@
-//! Takes the wrapper's markers out of a stream, wherever packets happen to split them.
+//! Takes markers out of a stream, wherever packets happen to split them.
 
 use bytes::Bytes;
 
@@ -7,12 +7,13 @@ const CLOSE: u8 = 0x1f;
 const MAX_BODY: usize = 32;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Piece {
+pub(crate) enum Piece {
     Data(Bytes),
     Mark(String),
 }
 
-pub(super) struct Scanner {
+/// Finds `\x1eNONCE BODY\x1f`.
+pub(crate) struct Scanner {
     prefix: Vec<u8>,
     /// The end of the last chunk, which may be the start of a marker.
     held: Bytes,
@@ -23,33 +24,33 @@ impl Scanner {
         Self { prefix: [&[OPEN], nonce.as_bytes(), b" "].concat(), held: Bytes::new() }
     }
 
-    pub fn feed(&mut self, chunk: Bytes) -> Vec<Piece> {
-        let mut rest =
-            if self.held.is_empty() { chunk } else { [self.flush(), chunk].concat().into() };
-        let mut pieces = Vec::new();
-        let mut from = 0;
-        while let Some(at) = memchr::memchr(OPEN, &rest[from..]).map(|offset| from + offset) {
-            let (head, body) = rest[at..].split_at(self.prefix.len().min(rest.len() - at));
-            from = at + 1;
-            if !self.prefix.starts_with(head) {
-                continue;
+    /// Takes the next piece off the front of `input`. `None` once that is used up.
+    pub fn next(&mut self, input: &mut Bytes) -> Option<Piece> {
+        if input.is_empty() {
+            return None;
+        }
+        if !self.held.is_empty() {
+            *input = [&self.flush(), &input[..]].concat().into();
+        }
+        let candidate = memchr::memchr_iter(OPEN, input).find_map(|at| {
+            let (head, body) = input[at..].split_at(self.prefix.len().min(input.len() - at));
+            let length = body.iter().take(MAX_BODY).position(|&byte| byte == CLOSE);
+            let is_possible = length.is_some() || body.len() < MAX_BODY;
+            (self.prefix.starts_with(head) && is_possible).then_some((at, length))
+        });
+        match candidate {
+            None => Some(Piece::Data(std::mem::take(input))),
+            Some((at @ 1.., _)) => Some(Piece::Data(input.split_to(at))),
+            Some((_, Some(length))) => {
+                let marker = input.split_to(self.prefix.len() + length + 1);
+                let body = &marker[self.prefix.len()..][..length];
+                Some(Piece::Mark(String::from_utf8_lossy(body).into_owned()))
             }
-            match body.iter().take(MAX_BODY).position(|&byte| byte == CLOSE) {
-                Some(length) => {
-                    let mark = String::from_utf8_lossy(&body[..length]).into_owned();
-                    pieces.extend([Piece::Data(rest.slice(..at)), Piece::Mark(mark)]);
-                    (rest, from) = (rest.slice(at + self.prefix.len() + length + 1..), 0);
-                }
-                None if body.len() < MAX_BODY => {
-                    self.held = rest.split_off(at);
-                    break;
-                }
-                None => {}
+            Some((_, None)) => {
+                self.held = std::mem::take(input);
+                None
             }
         }
-        pieces.push(Piece::Data(rest));
-        pieces.retain(|piece| *piece != Piece::Data(Bytes::new()));
-        pieces
     }
 
     /// What was held back, once the stream has ended.
@@ -67,17 +68,18 @@ mod tests {
 
         #[test]
         fn data_and_marks_survive_any_split(before in "[\x1e\x1fab ]{0,20}", after in "[\x1e\x1fab ]{0,20}", size in 1usize..12) {
-            let stream = format!("{before}\x1eabc end\x1f{after}");
-            let mut scanner = Scanner::new("abc");
-            let mut seen = Vec::new();
-            for piece in stream.as_bytes().chunks(size).flat_map(|chunk| scanner.feed(Bytes::copy_from_slice(chunk))) {
-                match piece {
-                    Piece::Data(data) => seen.extend(data),
-                    Piece::Mark(mark) => seen.extend(format!("<{mark}>").bytes()),
+            let stream = format!("{before}\x1eabc start\x1f{after}");
+            let (mut scanner, mut seen) = (Scanner::new("abc"), Vec::new());
+            for mut chunk in stream.as_bytes().chunks(size).map(Bytes::copy_from_slice) {
+                while let Some(piece) = scanner.next(&mut chunk) {
+                    match piece {
+                        Piece::Data(data) => seen.extend(data),
+                        Piece::Mark(mark) => seen.extend(format!("<{mark}>").bytes()),
+                    }
                 }
             }
             seen.extend(scanner.flush());
-            assert_eq!(String::from_utf8(seen).unwrap(), format!("{before}<end>{after}"));
+            assert_eq!(String::from_utf8(seen).unwrap(), format!("{before}<start>{after}"));
         }
     }
 }

@@ -1,22 +1,41 @@
-//! Runs commands: wraps them, serves sudo, streams their output and stops them.
+//! Runs commands and our own scripts: wraps them, serves sudo, streams their output, stops them.
 
 mod askpass;
 mod child;
+mod duplex;
+mod elevation;
+mod facts;
+mod framed;
+mod guess;
 mod launch;
+mod legacy;
 mod marker;
-mod process;
+mod outlet;
+mod reply;
+mod runner;
+mod script;
+mod shell;
 mod spec;
 mod stop;
 mod sudo;
+mod supervise;
+mod tail;
 mod wrapper;
 
-pub(crate) use crate::output::{Capture, Output, Status};
 pub(crate) use askpass::Askpass;
-pub use child::{Child, Chunk};
-pub(crate) use child::{run, spawn};
-pub(crate) use launch::start;
-pub(crate) use process::Process;
+pub use child::{Child, ChildInput};
+pub use duplex::Chunk;
+pub(crate) use elevation::Elevation;
+pub(crate) use facts::{facts, forget_facts};
+pub(crate) use guess::mentions_sudo;
+pub(crate) use legacy::{Process, run, spawn, start};
+pub use outlet::ChildOutput;
+pub(crate) use script::{Dialog, Script};
+pub(crate) use shell::LoginShell;
 pub(crate) use spec::{Input, Program, Spec};
 pub use spec::{Pty, Sudo};
-pub(crate) use stop::stop_processes;
-pub(crate) use sudo::mentions_sudo;
+pub(crate) use stop::{Whom, stop_processes};
+pub(crate) use sudo::mask_password;
+pub(crate) use supervise::Plumbing;
+
+pub(crate) use crate::output::{Capture, Status};

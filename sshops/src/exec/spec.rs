@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::io::AsyncRead;
+use tokio::time::Instant;
 
-use super::wrapper::compact;
+use super::elevation::Elevation;
 use crate::error::{Result, bail};
-use crate::pool::Purpose;
-use crate::quote;
+use crate::pool::{Member, Purpose};
 
 /// Linux allows one argument 128 KiB, and a command may have to be passed as one.
 const MAX_COMMAND: usize = 120 << 10;
@@ -54,11 +54,13 @@ pub(crate) enum Program {
     Shell(String),
     /// In POSIX syntax, whatever the user's shell is.
     Posix(String),
+    /// The line that starts one of our own scripts.
+    Script(String),
 }
 
 impl Program {
     pub fn text(&self) -> &str {
-        let (Self::Shell(text) | Self::Posix(text)) = self;
+        let (Self::Shell(text) | Self::Posix(text) | Self::Script(text)) = self;
         text
     }
 }
@@ -76,17 +78,28 @@ pub(crate) enum Input {
 #[derive(Clone)]
 pub(crate) struct Spec {
     pub program: Program,
+    /// The program's name, if the text is just that and its arguments.
+    pub executable: Option<String>,
     /// What sudo's log shows.
     pub label: Option<String>,
     pub cwd: Option<String>,
     pub env: Vec<(String, String)>,
     pub input: Input,
-    pub sudo: Sudo,
+    /// Who runs all of it, if not the login user.
+    pub elevation: Option<Elevation>,
+    /// A sudo inside the command gets its password.
+    pub serves_sudo: bool,
     pub pty: Option<Pty>,
     pub login: bool,
     pub raw: bool,
     pub timeout: Option<Duration>,
+    /// When to stop waiting for a session, if sooner than after `timeout`.
+    pub queue_until: Option<Instant>,
     pub purpose: Purpose,
+    /// The connection to use, where any other would not do.
+    pub only_on: Option<Arc<Member>>,
+    /// It does not matter who gets to see it, or whether it ran. So it need not wait for the shell.
+    pub harmless: bool,
     /// The directory of an askpass helper that serves this command.
     pub askpass: Option<String>,
 }
@@ -95,29 +108,28 @@ impl Spec {
     pub fn new(program: Program) -> Self {
         Self {
             program,
+            executable: None,
             label: None,
             cwd: None,
             env: Vec::new(),
             input: Input::Bytes(Bytes::new()),
-            sudo: Sudo::Auto,
+            elevation: None,
+            serves_sudo: true,
             pty: None,
             login: false,
             raw: false,
             timeout: None,
+            queue_until: None,
             purpose: Purpose::Work,
+            only_on: None,
+            harmless: false,
             askpass: None,
         }
     }
 
-    /// One of our own scripts, run by `sh`. `args` are quoted already.
-    pub fn script(name: &str, script: &str, args: &str, as_root: bool, limit: Duration) -> Self {
-        let text = format!("exec sh -c {} sshops {args}", quote::word(&compact(script)));
-        Self {
-            label: Some(format!("sshops {name}")),
-            sudo: if as_root { Sudo::Always } else { Sudo::Never },
-            timeout: Some(limit),
-            ..Self::new(Program::Posix(text))
-        }
+    pub fn set_sudo(&mut self, mode: Sudo) {
+        self.elevation = (mode == Sudo::Always).then(Elevation::root);
+        self.serves_sudo = mode == Sudo::Auto;
     }
 
     pub fn with_input(self, input: Input) -> Self {
@@ -129,9 +141,9 @@ impl Spec {
         let options = [
             (self.cwd.is_some(), "cwd"),
             (!self.env.is_empty(), "env"),
-            (self.sudo == Sudo::Always, "sudo"),
+            (self.elevation.is_some(), "sudo"),
             (self.login, "login"),
-            (matches!(self.program, Program::Posix(_)), "this operation"),
+            (!matches!(self.program, Program::Shell(_)), "this operation"),
         ];
         options.into_iter().find_map(|(used, name)| used.then_some(name))
     }

@@ -1,118 +1,243 @@
 //! Ends a command's processes from a second session, and checks that they are gone.
 //!
-//! Closing a channel ends nothing, and servers ignore or only half obey the `signal` request.
+//! Closing a channel ends nothing. The `signal` request reaches one process group at best and is
+//! never answered, so it is only the fallback for a host that cannot start the script in time.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::future::BoxFuture;
-use tokio::sync::mpsc;
-use tokio::time::timeout;
+use futures::future::{BoxFuture, FutureExt, Shared};
+use tokio::time::{sleep, timeout};
 
-use super::process::Item;
-use super::{Chunk, Process, Spec, launch};
+use super::elevation::Elevation;
+use super::framed::{Framed, Item};
+use super::launch::Process;
+use super::outlet::Outlet;
+use super::script::Script;
+use super::shell::StartTime;
 use crate::error::Result;
-use crate::pool::{Peer, Purpose};
+use crate::pool::{Kept, Peer, Purpose};
+use crate::transport::Writer;
+use crate::util::lock;
 
 /// With it, a command ends within five seconds of its time-out even on a frozen link.
 const LIMIT: Duration = Duration::from_millis(4500);
 const PING_LIMIT: Duration = Duration::from_millis(1200);
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
+/// The script has had its turn by then, unless the host is slow to start it.
+const BEFORE_FALLBACK: Duration = Duration::from_millis(1200);
+/// Between TERM and KILL of the fallback. Both must fit into the time that closing the client takes.
+const GRACE: Duration = Duration::from_millis(800);
+/// Stops that begin within this time share one run of the script.
+const BATCH_WINDOW: Duration = Duration::from_millis(10);
 
-/// Whether the processes were seen to be gone. Output that still arrives goes to `output`.
+/// Whether the processes were seen to be gone. Output that still arrives goes to `outlet`.
 pub(super) async fn stop(
+    peer: &Arc<Peer>,
     process: &mut Process,
     may_be_root: bool,
-    output: Option<&mpsc::Sender<Chunk>>,
+    outlet: &mut Outlet,
 ) -> bool {
-    let stopped = timeout(LIMIT, async {
+    let signalled = AtomicBool::new(false);
+    let stopping = async {
+        let (member, writer) = (Arc::clone(process.lease()), process.writer().clone());
+        let ping = async || {
+            if !member.connection.ping(PING_LIMIT).await {
+                // The stop goes through a new connection then.
+                member.mark_suspect();
+            }
+        };
+        let framed = &mut process.framed;
         if process.raw {
-            signal(process, output).await;
+            // Without a wrapper there is no process id, and so no check.
+            tokio::select! {
+                () = drain(framed, outlet) => {}
+                () = ask_server(&writer, &signalled) => ping().await,
+            }
             return false;
         }
-        let member = Arc::clone(process.lease());
-        if !member.connection.ping(PING_LIMIT).await {
-            // The stop goes through a new connection then.
-            member.doubt();
-        }
-        while process.pids.is_empty() {
-            if matches!(process.next().await, Item::End(_)) {
-                return false;
+        ping().await;
+        if framed.pids.is_empty() {
+            // The shell is still in its rc file.
+            tokio::select! {
+                biased;
+                () = first_pid(framed) => {}
+                () = ask_server(&writer, &signalled) => first_pid(framed).await,
             }
         }
-        let (peer, pids, as_root) = (process.peer.clone(), process.pids.clone(), process.as_root);
-        let mut stopping = stop_processes(&peer, pids, as_root, may_be_root);
+        if framed.pids.is_empty() {
+            return framed.duplex.has_closed();
+        }
+        let whom = Whom { elevation: process.elevation.clone(), may_be_root };
+        let stopping = stop_with_fallback(peer, framed.pids.clone(), whom, &writer, &signalled);
+        let mut stopping = std::pin::pin!(stopping);
         // Unread output would pile up meanwhile.
         tokio::select! {
             stopped = &mut stopping => stopped,
-            () = drain(process, output) => stopping.await,
+            () = drain(framed, outlet) => stopping.await,
         }
-        .unwrap_or(false)
-    });
-    let stopped = stopped.await.unwrap_or(false);
-    let _ = timeout(LAST_OUTPUT, drain(process, output)).await;
-    stopped
+    };
+    let stopped = timeout(limit(peer), stopping).await.unwrap_or(false);
+    let _ = timeout(LAST_OUTPUT, drain(&mut process.framed, outlet)).await;
+    // The fallback can orphan a process that has its own session, and the script then misses it.
+    stopped && !(signalled.load(Relaxed) && process.framed.duplex.left_open)
 }
 
-/// Without a wrapper there is no process id, and so no check.
-async fn signal(process: &mut Process, output: Option<&mpsc::Sender<Chunk>>) {
-    process.writer().terminate().await;
-    if timeout(Duration::from_secs(1), drain(process, output)).await.is_err() {
-        process.writer().kill().await;
-        if !process.lease().connection.ping(PING_LIMIT).await {
-            process.lease().doubt();
-        }
+/// Each run of the script has to start the user's shell.
+fn limit(peer: &Peer) -> Duration {
+    LIMIT + 2 * StartTime::of(peer)
+}
+
+async fn stop_with_fallback(
+    peer: &Arc<Peer>,
+    pids: Vec<u32>,
+    whom: Whom,
+    writer: &Writer,
+    signalled: &AtomicBool,
+) -> bool {
+    let mut first = std::pin::pin!(stop_in_batch(peer, pids.clone(), whom.clone()));
+    let early = timeout(BEFORE_FALLBACK, &mut first).await;
+    if let Ok(Ok(gone)) = early {
+        return gone;
     }
+    let script = async {
+        let mut result = if let Ok(failed) = early { failed } else { first.await };
+        // At the user's process limit it can start only once the signals have made room.
+        for _ in 0..3 {
+            if result.is_err() {
+                sleep(GRACE / 2).await;
+                result = stop_in_batch(peer, pids.clone(), whom.clone()).await;
+            }
+        }
+        result.unwrap_or(false)
+    };
+    let mut script = std::pin::pin!(script);
+    tokio::select! {
+        gone = &mut script => gone,
+        () = ask_server(writer, signalled) => script.await,
+    }
+}
+
+async fn ask_server(writer: &Writer, signalled: &AtomicBool) {
+    signalled.store(true, Relaxed);
+    writer.signal("TERM").await;
+    sleep(GRACE).await;
+    writer.signal("KILL").await;
+}
+
+/// Returns when there is a process id, or will be none. Safe to cancel.
+async fn first_pid(framed: &mut Framed) {
+    while framed.pids.is_empty() && !matches!(framed.next().await, Item::End(_)) {}
 }
 
 /// Safe to cancel.
-async fn drain(process: &mut Process, output: Option<&mpsc::Sender<Chunk>>) {
+async fn drain(framed: &mut Framed, outlet: &mut Outlet) {
     loop {
-        let room = match output {
-            Some(output) => output.reserve().await.ok(),
-            None => None,
-        };
-        match (process.next().await, room) {
-            (Item::End(_), _) => return,
-            (Item::Output(chunk), Some(room)) => room.send(chunk),
-            _ => tokio::task::coop::consume_budget().await,
+        outlet.flush().await;
+        match framed.next().await {
+            Item::End(_) => return,
+            Item::Output(chunk) => outlet.push(chunk),
+            Item::Mark(_) | Item::Granted(_) => {}
         }
+        tokio::task::coop::consume_budget().await;
     }
 }
 
-/// `may_be_root` is for a command with a sudo inside. That sudo passes TERM on, so root is tried
-/// only after TERM has failed: under a narrow sudoers rule the attempt is logged as an incident.
-///
-/// Boxed, because starting the stop script can itself be cancelled and stopped.
-pub(crate) fn stop_processes(
+/// Whose rights it takes to stop some processes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Whom {
+    pub elevation: Option<Elevation>,
+    /// There is a sudo inside the command. That sudo passes TERM on, so root is tried only after
+    /// TERM has failed: under a narrow sudoers rule the attempt is logged as an incident.
+    pub may_be_root: bool,
+}
+
+/// Whether all were gone, and how many stops took part.
+type Verdict = Shared<BoxFuture<'static, (Result<bool>, usize)>>;
+
+/// The stops that are about to begin. When the client closes there can be dozens, and a script for
+/// each would not finish in time.
+#[derive(Default)]
+struct Batches(Mutex<HashMap<Whom, Batch>>);
+
+/// The process ids of each stop.
+type Batch = (Vec<Vec<u32>>, Verdict);
+
+impl Kept for Batches {}
+
+async fn stop_in_batch(peer: &Arc<Peer>, pids: Vec<u32>, whom: Whom) -> Result<bool> {
+    let begin = || {
+        let (shared, whom) = (peer.clone(), whom.clone());
+        let task = peer.spawn(async move {
+            sleep(BATCH_WINDOW).await;
+            let batch = lock(&shared.state::<Batches>().0).remove(&whom);
+            let stops = batch.map(|(stops, _)| stops).unwrap_or_default();
+            (stop_processes(&shared, stops.concat(), whom).await, stops.len())
+        });
+        (Vec::new(), task.map(|joined| joined.unwrap_or((Ok(false), 0))).boxed().shared())
+    };
+    let verdict = {
+        let batches = peer.state::<Batches>();
+        let mut batches = lock(&batches.0);
+        let (stops, verdict) = batches.entry(whom.clone()).or_insert_with(begin);
+        stops.push(pids.clone());
+        verdict.clone()
+    };
+    match verdict.await {
+        // The survivors may be another command's.
+        (Ok(false), 2..) => stop_processes(peer, pids, whom).await,
+        (gone, _) => gone,
+    }
+}
+
+/// Whether `pids` and all that belongs to them are gone.
+pub(crate) async fn stop_processes(
     peer: &Arc<Peer>,
     mut pids: Vec<u32>,
-    as_root: bool,
-    may_be_root: bool,
-) -> BoxFuture<'_, Result<bool>> {
-    let rounds: &[(&str, bool)] = match (as_root, may_be_root) {
-        (true, _) => &[("kill", true), ("kill", false)],
-        (false, true) => &[("term", false), ("kill", true), ("kill", false)],
-        (false, false) => &[("kill", false)],
-    };
-    Box::pin(async move {
-        for &(mode, root) in rounds {
-            let args = pids.iter().fold(mode.to_owned(), |args, pid| format!("{args} {pid}"));
-            let spec = Spec {
-                purpose: Purpose::Control,
-                ..Spec::script("stop", include_str!("stop.sh"), &args, root, LIMIT)
-            };
-            match async { launch::start(peer, &spec).await?.line(LIMIT * 2).await }.await {
-                Ok(line) if line == "gone" => return Ok(true),
-                Ok(line) => pids.extend(
-                    line.split(' ')
-                        .filter_map(|pid| pid.parse::<u32>().ok())
-                        .filter(|&pid| pid > 1),
-                ),
-                Err(_) if root => {}
-                Err(error) => return Err(error),
-            }
+    whom: Whom,
+) -> Result<bool> {
+    let rounds = match whom {
+        Whom { elevation: Some(elevation), .. } => vec![("kill", Some(elevation)), ("kill", None)],
+        Whom { may_be_root: true, .. } => {
+            vec![("term", None), ("kill", Some(Elevation::root())), ("kill", None)]
         }
-        Ok(false)
-    })
+        Whom { .. } => vec![("kill", None)],
+    };
+    for (mode, elevation) in rounds {
+        let is_elevated = elevation.is_some();
+        match run(peer, mode, &pids, elevation).await {
+            Ok(left) if left.trim().is_empty() => return Ok(true),
+            Ok(left) => {
+                let left = left.split_whitespace().filter_map(|pid| pid.parse::<u32>().ok());
+                pids.extend(left.filter(|&pid| pid > 1));
+            }
+            Err(_) if is_elevated => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(false)
+}
+
+/// Sends one signal to the processes of the command whose shell is `pid`.
+pub(super) async fn signal(
+    peer: &Arc<Peer>,
+    pid: u32,
+    elevation: Option<Elevation>,
+    name: &str,
+) -> Result<()> {
+    run(peer, name, &[pid], elevation).await.map(drop)
+}
+
+async fn run(
+    peer: &Arc<Peer>,
+    mode: &str,
+    pids: &[u32],
+    elevation: Option<Elevation>,
+) -> Result<String> {
+    let script = Script::new("stop", include_str!("stop.sh")).arg(mode).args(pids);
+    let mut script = script.elevated(elevation).purpose(Purpose::Control).timeout(limit(peer));
+    script.spec.harmless = true;
+    script.start(peer).await?.finish().await
 }

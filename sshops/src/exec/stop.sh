@@ -1,41 +1,49 @@
-# shellcheck shell=sh disable=SC2086
-# Usage: stop.sh term|kill PID...
-# Ends the given processes, all that descend from them, and the groups and sessions that any of
-# them lead: TERM, a second to go, and with "kill" then KILL. Prints "gone", or "left PID...".
+# shellcheck shell=sh disable=SC2086,SC2317
+# Usage: stop.sh term|kill|SIGNAL PID...
+# Finds the given processes, all that descend from them, and the groups and sessions that any of
+# them lead. "term" sends TERM and waits a second, "kill" then sends KILL, and both print the
+# processes that are left. A signal's name in capitals just sends that signal.
 export LC_ALL=C
 mode=$1
 shift
 roots=$*
 known=" $* "
 
-# pid, state, parent, group and, where it is shown, session.
+# pid, state, parent, group, session and name. ps has no portable session, so the group stands in.
 table() {
     if [ -r /proc/self/stat ]; then
-        grep -s '' /dev/null /proc/[0-9]*/stat |
-            sed -n 's|^/proc/\([0-9]*\)/stat:.*) \(. [0-9]* [0-9]* [0-9]*\) .*|\1 \2|p'
+        grep -s "" /dev/null /proc/[0-9]*/stat |
+            sed -n "s|^/proc/\([0-9]*\)/stat:[0-9]* (\(.*\)) \(. [0-9]* [0-9]* [0-9]*\) .*|\1 \3 \2|p"
     else
-        ps -A -o pid= -o state= -o ppid= -o pgid=
+        ps -A -o pid= -o state= -o ppid= -o pgid= -o pgid= -o comm=
     fi
 }
 
-# Succeeds if something is still alive.
+# Succeeds if something is still alive. It uses no here-document, which may need room on a disk.
 scan() {
-    left='' targets='' seen=''
-    while read -r pid state parent group session; do
-        [ "$pid" ] || continue
+    left="" targets="" seen="" sudos="" parents=" "
+    set -- "$(table)"
+    set -f
+    IFS="
+"
+    for row in $1; do
+        IFS=" "
+        set -- $row
         seen=1
         case $known in
-        *" $pid "*) ;;
-        *" $parent "* | *" $group "* | *" ${session:-none} "*) known="$known$pid " ;;
+        *" $1 "*) ;;
+        *" $3 "* | *" $4 "* | *" $5 "*) known="$known$1 " ;;
         *) continue ;;
         esac
-        case $state in Z* | X*) continue ;; esac
-        left="$left $pid"
-        case $known in *" $group "*) pid=-$group ;; esac
-        case "$targets " in *" $pid "*) ;; *) targets="$targets $pid" ;; esac
-    done <<END
-$(table)
-END
+        case $2 in Z* | X*) continue ;; esac
+        left="$left $1"
+        case $6 in askpass) ;; *) parents="$parents$3 " ;; esac
+        case $6 in sudo | sudo-rs) sudos="$sudos $1" ;; esac
+        case $known in *" $4 "*) target=-$4 ;; *) target=$1 ;; esac
+        case "$targets " in *" $target "*) ;; *) targets="$targets $target" ;; esac
+    done
+    IFS=" "
+    set +f
     # The table may hide other users' processes, or be missing. The kernel still knows the group.
     [ "$left" ] || for pid in $roots; do
         case $(kill -0 "-$pid" 2>&1 && echo alive)/$seen in
@@ -58,10 +66,33 @@ wait_until_gone() {
     ! scan
 }
 
-# Twice, because a child can have a lower number than its parent.
+# A sudo that has no command yet is at its prompt, where TERM would count as a wrong password.
+# The rest is held meanwhile, so that no shell goes on to its next step.
+kill_prompts() {
+    for pid in $sudos; do
+        case $parents in *" $pid "*) ;; *) signal STOP; kill -KILL "$pid" 2>/dev/null ;; esac
+    done
+}
+
+case $mode in
+term | kill) ;;
+*)
+    # Twice, because a child can have a lower number than its parent.
+    { scan && scan; } || fail not_found "the command has ended"
+    for target in $targets; do ! kill "-$mode" "$target" || sent=1; done
+    [ "$sent" ] || fail io "cannot send $mode"
+    succeed
+    ;;
+esac
+
+# At the user's process limit a failed fork ends this shell. That still leaves the builtin kill.
+trap 'for pid in $roots; do kill -KILL "-$pid"; done' EXIT
 if scan && scan; then
+    kill_prompts
     signal TERM
     signal CONT
-    wait_until_gone || { [ "$mode" = kill ] && wait_until_gone KILL; } || { echo "left$left"; exit; }
+    wait_until_gone || { [ "$mode" = kill ] && wait_until_gone KILL; }
 fi
-echo gone
+trap - EXIT
+echo "$left"
+succeed

@@ -1,57 +1,105 @@
 //! The password for sudo, and what sudo's complaints mean.
 
-use crate::error::{Error, Result, bail, err};
-use crate::pool::{Peer, Purpose};
+use std::sync::Arc;
+
+use tokio::sync::OwnedMutexGuard;
+
+use crate::error::{Error, ErrorKind, Result, bail, err};
+use crate::hint::Hint;
+use crate::pool::{Kept, Peer, Purpose};
+use crate::refusals::Use;
 use crate::secret::Secret;
 use crate::transport::Connection;
 
-/// Whether `command` holds `sudo` as a word. `sudoers` and `visudo` do not count.
-pub(crate) fn mentions_sudo(command: &str) -> bool {
-    command.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == "sudo")
+/// Held while a password that has not yet worked is being tried. If it is wrong, concurrent calls
+/// must not each try it and lock the account.
+#[derive(Default)]
+struct Trial(Arc<tokio::sync::Mutex<()>>);
+
+impl Kept for Trial {}
+
+/// A password on its way to sudo. Tell it sudo's verdict.
+pub(super) struct Offer {
+    peer: Arc<Peer>,
+    pub password: Secret,
+    /// It came from a file or a program, and would come again.
+    is_stored: bool,
+    _trial: Option<OwnedMutexGuard<()>>,
 }
 
-pub(super) async fn password(
-    peer: &Peer,
-    connection: &Connection,
-    purpose: Purpose,
-) -> Result<Secret> {
-    let (host, credentials) = (&peer.route.host, &peer.pool.credentials);
-    if !connection.verified {
-        bail!(
-            Sudo,
-            hint = crate::Hint::CheckKey,
-            "sudo wants a password, which is sent only over a verified host key. Record the key first"
-        );
-    }
-    let mut password = credentials.stored(host).await.map_err(|error| err!(Sudo, "{error}"))?;
-    if password.is_none() && purpose == Purpose::Work {
-        password = credentials.ask_for_sudo(host).await;
-    }
-    match password {
-        Some(password) if password.expose().contains(['\n', '\r']) => {
-            bail!(Sudo, "the password holds a line break, which sudo cannot read")
+impl Offer {
+    pub async fn new(peer: &Arc<Peer>, connection: &Connection, purpose: Purpose) -> Result<Self> {
+        if !connection.verified {
+            bail!(
+                Sudo,
+                hint = Hint::CheckKey,
+                "sudo wants a password, which is sent only over a verified host key. Record the \
+                 key first"
+            );
         }
-        Some(password) => Ok(password),
-        None => bail!(
+        let (host, credentials) = (peer.config(), peer.credentials());
+        let trial = peer.state::<Trial>().0.clone().lock_owned().await;
+        let stored = credentials.stored(host).await.map_err(|e| e.with_kind(ErrorKind::Sudo))?;
+        let refusal = stored.as_ref().and_then(|it| credentials.refusals.of(host, Use::Sudo, it));
+        let (mut password, mut is_stored) = (stored.filter(|_| refusal.is_none()), true);
+        if password.is_none() && purpose == Purpose::Work {
+            credentials.forget(host);
+            (password, is_stored) = (credentials.ask_for_sudo(host).await, false);
+        }
+        let (user, advice) = (&host.user, credentials.advice(host));
+        let Some(password) = password else {
+            return Err(match refusal {
+                Some(why) => {
+                    err!(Sudo, "sudo refused the password of {user} {why}. To correct it, {advice}")
+                }
+                None => err!(Sudo, "sudo wants a password for {user}, and there is none: {advice}"),
+            }
+            .with_hint(credentials.hint(host)));
+        };
+        if password.expose().contains(['\n', '\r']) {
+            bail!(Sudo, "the password holds a line break, which sudo cannot read");
+        }
+        let _trial =
+            (!credentials.refusals.has_worked(host, Use::Sudo, &password)).then_some(trial);
+        Ok(Self { peer: peer.clone(), password, is_stored, _trial })
+    }
+
+    pub fn accepted(self) {
+        self.peer.credentials().refusals.accept(self.peer.config(), Use::Sudo, &self.password);
+    }
+
+    pub fn refused(self) -> Error {
+        let (host, credentials) = (self.peer.config(), self.peer.credentials());
+        credentials.forget(host);
+        if self.is_stored {
+            credentials.refusals.refuse(host, Use::Sudo, &self.password);
+        }
+        err!(
             Sudo,
             hint = credentials.hint(host),
-            "sudo wants a password for {}, and there is none: {}",
+            "sudo refused the password of {}. It was tried once. To correct it, {}",
             host.user,
             credentials.advice(host)
-        ),
+        )
     }
 }
 
-pub(super) fn rejected(peer: &Peer) -> Error {
-    let (host, credentials) = (&peer.route.host, &peer.pool.credentials);
-    credentials.forget(host);
-    err!(
-        Sudo,
-        hint = credentials.hint(host),
-        "sudo refused the password of {}. It was tried once. To correct it, {}",
-        host.user,
-        credentials.advice(host)
-    )
+/// `text` with the host's password hidden, for what a command printed that goes into an error.
+pub(crate) fn mask_password(peer: &Peer, text: &str) -> String {
+    match peer.credentials().at_hand(peer.config()) {
+        Some(password) if !password.expose().is_empty() => {
+            text.replace(password.expose(), "********")
+        }
+        _ => text.to_owned(),
+    }
+}
+
+/// Under `passwd_tries=1`, sudo does not ask a second time.
+pub(super) fn says_wrong_password(said: &str) -> bool {
+    said.lines().any(|line| {
+        line.contains("sudo: 1 incorrect password attempt")
+            || line.contains("Maximum 1 incorrect authentication attempts")
+    })
 }
 
 pub(super) fn missing() -> Error {
@@ -72,7 +120,7 @@ pub(super) fn refusal(said: &str, user: &str) -> Option<Error> {
         if line.starts_with("sudo: sorry, you must have a tty") {
             Some(err!(
                 Sudo,
-                hint = crate::Hint::UsePty,
+                hint = Hint::UsePty,
                 "sudo on this host needs a terminal (requiretty). A command can run on a pty, but \
                  jobs and file operations cannot use sudo here"
             ))
@@ -90,19 +138,4 @@ pub(super) fn refusal(said: &str, user: &str) -> Option<Error> {
             None
         }
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn finds_sudo_as_a_word_only() {
-        for command in ["sudo ls", "a|sudo tee", "x=$(sudo id)", "a\n/usr/bin/sudo b"] {
-            assert!(mentions_sudo(command), "{command}");
-        }
-        for command in ["cat /etc/sudoers", "visudo -c", "echo $SUDO_USER pseudo"] {
-            assert!(!mentions_sudo(command), "{command}");
-        }
-    }
 }

@@ -38,8 +38,11 @@ impl Probing {
             if peer.lacks_shell.load(Relaxed) {
                 return Ok(None);
             }
-            let has_shell =
-                || peer.members().iter().any(|member| member.login_shell.get().is_some());
+            let has_shell = || {
+                peer.members()
+                    .iter()
+                    .any(|member| member.state::<exec::LoginShell>().0.get().is_some())
+            };
             let timeout = Some(if has_shell() { limit } else { limit.min(FIRST_SHELL_LIMIT) });
             let mut shell = match exec::start(&peer, &Spec { timeout, ..spec }).await {
                 Err(error)

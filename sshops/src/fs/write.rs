@@ -11,7 +11,7 @@ use super::resolve::{self, Target};
 use super::stage::{self, Owner, Settings, Source, Temporary};
 use super::{Content, Fs, MAX_IN_MEMORY, backup, in_place, read, require_file, validate_mode};
 use crate::error::{ErrorKind, Result, bail, err};
-use crate::exec::{self, Program, Spec, Sudo};
+use crate::exec::{self, Program, Spec};
 use crate::policy::{Access, Action, Operation, Ticket};
 use crate::sftp::{OpenMode, Sftp};
 use crate::util::{awaitable, sha256_hex};
@@ -401,9 +401,12 @@ impl Write {
             .replace("'%s'", "%s")
             .replace("\"%s\"", "%s")
             .replace("%s", &quote::word(staged));
-        let sudo = if self.fs.as_root { Sudo::Always } else { Sudo::Auto };
-        let spec =
-            Spec { sudo, timeout: Some(self.fs.limit()), ..Spec::new(Program::Posix(command)) };
+        let elevation = self.fs.as_root.then(exec::Elevation::root);
+        let spec = Spec {
+            elevation,
+            timeout: Some(self.fs.limit()),
+            ..Spec::new(Program::Posix(command))
+        };
         spec.validate()?;
         let output = exec::run(self.fs.peer(), spec, 8192).await?;
         let Some(failure) = output.failure("validate") else { return Ok(()) };

@@ -3,17 +3,18 @@
 //! A part that could not be checked is `None`, and is named in [`Health::unchecked`] with the
 //! reason.
 
-mod parse;
+pub(crate) mod parse;
 
 use std::time::Duration;
 
 use serde::Serialize;
+use tokio::time::timeout_at;
 
 use crate::Host;
-use crate::error::Result;
-use crate::exec::{self, Spec, Status};
+use crate::error::{Result, bail};
+use crate::exec::{Chunk, Elevation, Script};
 use crate::policy::{Action, Operation};
-use crate::util::awaitable;
+use crate::util::{awaitable, deadline};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(5);
 const MAX_OUTPUT: usize = 4 << 20;
@@ -138,37 +139,45 @@ report! {
 #[must_use = "does nothing until awaited"]
 pub struct CheckHealth {
     host: Host,
-    as_root: bool,
+    elevation: Option<Elevation>,
 }
 
 awaitable!(CheckHealth => Health);
 
 impl CheckHealth {
     pub(crate) fn new(host: Host) -> Self {
-        Self { host, as_root: false }
+        Self { host, elevation: None }
     }
 
     /// Looks as root, which sees the containers and the program behind each port.
     pub fn sudo(self) -> Self {
-        Self { as_root: true, ..self }
+        Self { elevation: Some(Elevation::root()), ..self }
     }
 
     async fn run(self) -> Result<Health> {
         let look = async {
-            let spec =
-                Spec::script("health", include_str!("probes.sh"), "", self.as_root, PROBE_LIMIT);
-            let output = exec::run(&self.host.peer, spec, MAX_OUTPUT).await?;
-            match output.failure("the health probe") {
-                Some(error)
-                    if *output.status() != Status::TimedOut || output.stdout().is_empty() =>
-                {
-                    Err(error)
+            let script = Script::new("health", include_str!("probes.sh")).timeout(PROBE_LIMIT * 6);
+            let mut probes = script.elevated(self.elevation.clone()).spawn(&self.host.peer).await?;
+            // The clock starts only now, so that a slow rc file does not use up the probes' time.
+            let (until, mut printed) = (deadline(PROBE_LIMIT), Vec::new());
+            while let Ok(next) = timeout_at(until, probes.next()).await
+                && let Some(chunk) = next?
+                && printed.len() < MAX_OUTPUT
+            {
+                if let Chunk::Stdout(data) = chunk {
+                    printed.extend(data);
                 }
-                _ => Ok(parse::health(&String::from_utf8_lossy(output.stdout()))),
             }
+            if printed.is_empty() {
+                bail!(Timeout, "no health probe gave an answer within 5 s");
+            }
+            Ok(parse::health(&String::from_utf8_lossy(&printed)))
         };
         self.host
-            .guarded(Operation { sudo: self.as_root, ..self.host.operation(Action::Health) }, look)
+            .guarded(
+                Operation { sudo: self.elevation.is_some(), ..self.host.operation(Action::Health) },
+                look,
+            )
             .await
     }
 }

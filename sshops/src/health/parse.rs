@@ -1,6 +1,6 @@
 //! Reads what `probes.sh` printed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use super::{Container, Disk, Health, Listener, Load, Memory, System, Unchecked};
@@ -14,6 +14,8 @@ struct Probe<'a> {
     lines: Vec<&'a str>,
     /// `None` if it never finished.
     succeeded: Option<bool>,
+    /// Its program is not installed.
+    is_absent: bool,
 }
 
 struct Probes<'a> {
@@ -40,6 +42,39 @@ impl<'a> Probes<'a> {
         None
     }
 
+    /// Each engine that is installed is asked. One may work where the other has no daemon.
+    fn read_containers(&mut self) -> Option<Vec<Container>> {
+        let (what, mut all, mut is_installed) = ("containers", None::<Vec<_>>, false);
+        for engine in ["docker", "podman"] {
+            let probe = self.by_name.remove(engine).unwrap_or_default();
+            if probe.is_absent {
+                continue;
+            }
+            is_installed = true;
+            self.by_name.insert(what, probe);
+            let parse = |lines: &[&str]| {
+                Some(Vec::from_iter(lines.iter().filter_map(|line| container(line))))
+            };
+            match (self.read(what, parse), self.unchecked.last_mut()) {
+                // `docker` may be another name for podman.
+                (Some(mut found), _) => {
+                    let all = all.get_or_insert_default();
+                    let known: HashSet<_> =
+                        all.iter().map(|known: &Container| known.name.clone()).collect();
+                    found.retain(|container| !known.contains(&container.name));
+                    all.extend(found);
+                }
+                (None, Some(failure)) => failure.reason.insert_str(0, &format!("{engine}: ")),
+                (None, None) => {}
+            }
+        }
+        if !is_installed {
+            let reason = "neither docker nor podman is installed".to_owned();
+            self.unchecked.push(Unchecked { what, reason });
+        }
+        all
+    }
+
     /// df prints what it can even when it fails, and a dead network mount leaves the local ones.
     fn read_df(&mut self, what: &'static str) -> Option<Vec<DfRow<'a>>> {
         let rows = |lines: &[&'a str]| {
@@ -60,10 +95,13 @@ impl<'a> Probes<'a> {
     }
 }
 
-pub(super) fn health(printed: &str) -> Health {
+pub(crate) fn health(printed: &str) -> Health {
     let mut probes = Probes { by_name: HashMap::new(), unchecked: Vec::new() };
     for (name, text) in printed.lines().filter_map(|line| line.split_once(' ')) {
         match name.strip_suffix('=') {
+            Some(name) if text == "absent" => {
+                probes.by_name.entry(name).or_default().is_absent = true
+            }
             Some(name) => probes.by_name.entry(name).or_default().succeeded = Some(text == "0"),
             None => probes.by_name.entry(name).or_default().lines.push(text),
         }
@@ -91,9 +129,7 @@ pub(super) fn health(printed: &str) -> Health {
             listeners.dedup();
             Some(listeners)
         }),
-        containers: probes.read("containers", |lines| {
-            Some(lines.iter().filter_map(|line| container(line)).collect())
-        }),
+        containers: probes.read_containers(),
         unchecked: probes.unchecked,
     }
 }

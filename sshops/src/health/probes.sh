@@ -35,16 +35,6 @@ listening() {
     return 0
 }
 
-containers() {
-    for engine in docker podman; do
-        have $engine || continue
-        $engine ps -a --format '{{.Names}}|{{.Image}}|{{.Status}}'
-        return
-    done
-    echo "neither docker nor podman is installed"
-    return 1
-}
-
 probe os system
 probe uptime cat /proc/uptime
 probe load load
@@ -55,5 +45,12 @@ probe inodes df -Pi
 probe local_inodes df -Pil
 probe failed_units units
 probe listening listening
-probe containers containers
+for engine in docker podman; do
+    if have $engine; then
+        probe $engine $engine ps -a --format "{{.Names}}|{{.Image}}|{{.Status}}"
+    else
+        echo "$engine= absent"
+    fi
+done
 wait
+succeed

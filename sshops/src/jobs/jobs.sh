@@ -1,34 +1,42 @@
-# shellcheck shell=sh disable=SC2016,SC2046,SC2086
-# Usage: jobs.sh ROOT VERB ID ARGUMENT...
+# shellcheck shell=sh disable=SC2016,SC2030,SC2031,SC2046,SC2086
+# Usage: jobs.sh HOME VERB ID ARGUMENT...
 # docs/commands.md gives the format of a job's directory. The record is only ever appended to, so
 # it stays the user's even when root writes to it.
-root=$1 verb=$2 id=$3
+home=$1 root=$1/.local/state/sshops/jobs verb=$2 id=$3
 dir=$root/$id
 shift 3
+newline="
+"
 
-# Tells a process from a later one with the same number, across reboots too. Empty if it is gone.
+# Sets $current to what tells a process from a later one with the same number, across reboots too.
+# Empty if it is gone.
 identify() {
+    current=
     if [ -r /proc/self/stat ]; then
         { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 0
         { read -r boot </proc/sys/kernel/random/boot_id; } 2>/dev/null
         set -- ${stat##*) }
-        [ "$1" = Z ] || echo "$boot/${20}"
+        [ "$1" = Z ] || current=$boot/${20}
     else
-        LC_ALL=C TZ=UTC ps -o lstart= -p "$1" | tr -d ' '
+        current=$(LC_ALL=C TZ=UTC ps -o lstart= -p "$1" | tr -d " ")
     fi
 }
 
 load() {
-    version='' pid='' identity='' started=0 stopping=0 ended=''
-    while read -r key value _; do
+    record="" version="" pid="" identity="" started=0 stopping=0 ended=""
+    while read -r key value rest; do
+        record="$record$key $value${rest:+ $rest}$newline"
+        case $key/$value in started/*[!0-9]* | stopping/*[!0-9]* | pid/*[!0-9]* | */) continue ;; esac
         case $key in
         version) version=$value ;;
         started) started=$value ;;
         pid) pid=$value ;;
         identity) identity=$value ;;
-        stopping) stopping=$value ;;
-        exit) [ "$stopping" != 0 ] || ended=exited ;;
-        stopped) ended=${ended:-stopped} ;;
+        stopping) [ "$ended" ] || stopping=$value ;;
+        stop_failed) stopping=0 ;;
+        exit) ended=${ended:-exited} ;;
+        # An exit during a stop that succeeded was the stop's doing.
+        stopped) [ "$ended/$stopping" = exited/0 ] || ended=stopped ;;
         esac
     done <"$dir/record"
 }
@@ -37,9 +45,11 @@ load() {
 examine() {
     load
     state=${ended:-running}
+    # The stop that made it exit may be about to be recorded.
+    [ "$ended" != exited ] || [ $((now - stopping)) -gt 15 ] || state=running
     [ -z "$ended" ] || return 0
     if [ "$pid" ]; then
-        current=$(identify "$pid")
+        identify "$pid"
         [ -z "$current" ] || [ "$current" != "$identity" ] || return 0
         [ "$current" ] || [ -e "/proc/$pid" ] || case $(LC_ALL=C kill -0 "$pid" 2>&1) in *ermitted*) return 0 ;; esac
     fi
@@ -47,61 +57,90 @@ examine() {
     was=$pid
     load
     state=${ended:-lost}
-    [ "$was" ] || stopping=$started
-    [ "$ended" ] || [ $(($(date +%s) - stopping)) -gt 15 ] || state=running
+    [ "$was" ] || [ "$ended" ] || stopping=$started
+    [ "$ended" = stopped ] || [ $((now - stopping)) -gt 15 ] || state=running
 }
 
+# Builtins only, since a list can have thousands of jobs.
 describe() {
-    printf 'id %s\nstate %s\nnow %s\n' "${dir##*/}" "$state" "$(date +%s)"
-    cat "$dir/record"
-    printf '\0'
-    head -c "$1" "$dir/command"
-    printf '\0'
+    text=
+    while [ ${#text} -lt "$1" ]; do
+        IFS= read -r line || { text=$text$line; break; }
+        text=$text$line$newline
+    done <"$dir/command"
+    printf "%sid %s\nstate %s\nnow %s\n\0%.${1}s\0" "$record" "${dir##*/}" "$state" "$now" "$text"
 }
 
-case $verb in
-create)
-    umask 077
-    mkdir -p "$root" && chmod 700 "$root" && mkdir "$dir" && cd "$dir" || exit 1
-    if ! { printf %s "$1" >./command && cat >stdin && [ $(wc -c <stdin) = "$2" ] && : >log &&
-        printf 'version 1\nstarted %s\nsudo %s\n' "$(date +%s)" "$3" >record; }; then
-        rm -rf "$dir"
-        exit 1
-    fi
-    echo "${SHELL:-/bin/sh}"
-    cd "$root" || exit 0
-    find . -name record -mtime +6 | while read -r old; do
+tell_time() {
+    now=$(date +%s) || fail io "date failed"
+}
+
+measure_log() {
+    size=$(wc -c <"$dir/log") || fail io "cannot read the log of job $id"
+    size=$((size))
+}
+
+# A hundred at a time, so that a start never takes long.
+prune() {
+    find "$root" -name record -mtime +6 | head -n 100 | while IFS= read -r old; do
         dir=${old%/record}
         examine
         [ "$version" != 1 ] || [ "$state" = running ] || [ "$(find "$dir/log" -mtime -7)" ] || rm -rf "$dir"
     done
-    exit 0
+}
+
+tell_time
+case $verb in
+create)
+    # COMMAND, the size of its stdin, and the record's lines about sudo.
+    umask 077
+    [ -d "$home" ] || fail not_found "jobs are kept in the home directory, and $home is missing"
+    { mkdir -p "$root" && chmod 700 "$root" && mkdir "$dir"; } || fail_storage "$dir" "cannot make the job's directory"
+    # With a block to spare for the log. A job whose output cannot be kept must not start.
+    if ! { printf %s "$1" >"$dir/command" && cat >"$dir/stdin" && echo >"$dir/log" &&
+        printf "version 1\nstarted %s\n%s\n" "$now" "$3" >"$dir/record" && true >"$dir/log"; }; then
+        trap 'rm -rf "$dir"' EXIT
+        fail_storage "$root" "cannot write the job's record"
+    fi
+    [ $(wc -c <"$dir/stdin") = "$2" ] || { rm -rf "$dir"; fail io "the job's input did not arrive whole"; }
+    echo "${SHELL:-/bin/sh}"
+    prune
+    succeed
     ;;
 list)
-    for record in "$root"/*/record; do
-        dir=${record%/record}
-        [ ! -r "$record" ] || { examine && describe 2000; }
+    [ -d "$home" ] || fail not_found "jobs are kept in the home directory, and $home is missing"
+    [ ! -d "$root" ] || [ -r "$root" ] || fail permission_denied "cannot read $root"
+    for file in "$root"/*/record; do
+        dir=${file%/record}
+        [ ! -r "$file" ] || { examine && describe 2000; }
     done
-    exit 0
+    succeed
     ;;
 esac
 
-[ -r "$dir/record" ] || exit 71
+[ -r "$dir/record" ] || fail not_found "there is no job \"$id\". List the host's jobs to see which there are"
 case $verb in
 launch)
     # Without setsid, job control gives the job a process group of its own.
     if command -v setsid >/dev/null; then detach="setsid"; else detach="nohup" && set -m; fi
-    $detach sh -c '"$2" -c "$(cat "$1/command")"; echo "exit $? $(date +%s)" >>"$1/record"' sshops-job "$dir" "$1" \
-        <"$dir/stdin" >>"$dir/log" 2>&1 &
-    printf 'identity %s\npid %s\n' "$(identify $!)" $! >>"$dir/record"
+    # The runner outlives TERM, to record the exit of a command that does too.
+    $detach sh -c 'trap : TERM; "$2" -c "$(cat "$1/command" || echo exit 126)"; echo "exit $? $(date +%s)" >>"$1/record"' \
+        sshops-job "$dir" "$1" <"$dir/stdin" >>"$dir/log" 2>&1 &
+    runner=$!
+    identify $runner
+    if ! printf "identity %s\npid %s\n" "$current" $runner >>"$dir/record"; then
+        kill -KILL -$runner $runner 2>/dev/null
+        fail_storage "$dir" "cannot write the job's record, so it was stopped"
+    fi
     # Once the runner has left this session, it has its input open and nothing here can end it.
     for _ in 1 2 3 4 5 6 7 8 9 10; do
-        kill -0 -$! 2>/dev/null && break
-        [ "$(identify $!)" ] || break
+        kill -0 -$runner 2>/dev/null && break
+        identify $runner
+        [ "$current" ] || break
         sleep 0.01 2>/dev/null || sleep 1
     done
     rm -f "$dir/stdin"
-    echo $!
+    echo $runner
     ;;
 discard)
     load
@@ -112,27 +151,32 @@ show)
     offset=$1 limit=$2 tenths=$3
     examine
     while [ "$state" = running ] && [ "$tenths" -gt 0 ]; do
-        [ "$4" = false ] || [ $(wc -c <"$dir/log") -le "$offset" ] || break
+        [ "$4" = false ] || { measure_log && [ "$size" -le "$offset" ]; } || break
         sleep 0.1 2>/dev/null || { sleep 1 && tenths=$((tenths - 9)); }
         tenths=$((tenths - 1))
+        case $stopping/$pid in 0/?*) ;; *) tell_time ;; esac
         examine
     done
-    size=$(($(wc -c <"$dir/log")))
+    tell_time
+    measure_log
     [ "$offset" -ge 0 ] || offset=$((size > limit ? size - limit : 0))
     [ "$offset" -le "$size" ] || offset=$size
     [ "$limit" -le $((size - offset)) ] || limit=$((size - offset))
-    printf 'size %s\noffset %s\n' "$size" "$offset"
+    printf "size %s\noffset %s\nlength %s\n" "$size" "$offset" "$limit"
     describe 131072
     [ "$limit" = 0 ] || tail -c "+$((offset + 1))" "$dir/log" | head -c "$limit"
     ;;
 stopping)
     load
-    if [ -z "$ended" ] && [ "$identity" ] && [ "$(identify "$pid")" = "$identity" ]; then
-        echo "stopping $(date +%s)" >>"$dir/record"
+    identify "${pid:-0}"
+    if [ -z "$ended" ] && [ "$identity" ] && [ "$current" = "$identity" ]; then
+        # A full disk must not keep a job from being stopped.
+        echo "stopping $now" >>"$dir/record"
         echo "$pid"
     fi
     ;;
-stopped)
-    echo "stopped $(date +%s)" >>"$dir/record"
+stopped | stop_failed)
+    echo "$verb $now" >>"$dir/record" || fail_storage "$dir" "the job was stopped, but that cannot be recorded"
     ;;
 esac
+succeed

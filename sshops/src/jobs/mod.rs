@@ -14,22 +14,24 @@
 //! ```
 
 mod record;
+mod script;
 mod start;
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use record::Fields;
-pub use record::{JobInfo, JobState};
+pub use record::{JobInfo, JobState, JobStatus};
+use script::script;
 pub(crate) use start::start;
 
-use crate::error::{ErrorKind, Result, bail, err};
-use crate::exec::{self, Spec, Sudo};
+use crate::Host;
+use crate::error::{Effect, ErrorKind, Result, bail, err};
+use crate::exec::{self, Elevation, Sudo, Whom};
 use crate::policy::{Action, Operation};
 use crate::util::{awaitable, deadline};
-use crate::{Host, Output, quote};
 
+#[cfg(feature = "frontend")]
 pub(crate) const ROOT: &str = "~/.local/state/sshops/jobs";
 const DEFAULT_OUTPUT: usize = 64 << 10;
 const MAX_OUTPUT: usize = 64 << 20;
@@ -37,27 +39,6 @@ const MAX_OUTPUT: usize = 64 << 20;
 const OVERHEAD: usize = 256 << 10;
 /// A wait is made of such turns, so that one whose client has died does not linger on the host.
 const TURN: Duration = Duration::from_secs(30);
-
-fn script(host: &Host, verb: &str, id: &str, args: &[&str], as_root: bool) -> Spec {
-    let args = format!("{} {verb} {}", quote::path(ROOT), quote::words([id].iter().chain(args)));
-    Spec::script(
-        &format!("job {verb} {id}"),
-        include_str!("jobs.sh"),
-        &args,
-        as_root,
-        host.peer.pool.timeouts.operation,
-    )
-}
-
-fn succeeded(id: &str, output: Output) -> Result<Output> {
-    if output.status().code() == Some(71) {
-        bail!(NotFound, "there is no job {id:?}. List the host's jobs to see which there are");
-    }
-    match output.failure("the job helper") {
-        Some(error) if error.kind() == ErrorKind::CommandFailed => bail!(Io, "{error}"),
-        failure => failure.map_or(Ok(output), Err),
-    }
-}
 
 /// A job on a host. Dropping the handle does nothing to the job.
 #[derive(Clone, Debug)]
@@ -106,55 +87,34 @@ awaitable!(StopJob => JobInfo);
 
 impl StopJob {
     async fn run(self) -> Result<JobInfo> {
-        let Self(job @ Job { host, id }) = &self;
-        let stop = async {
-            let info = job.status().max_output(0).fetch(Duration::ZERO).await?.info;
-            if info.state != JobState::Running {
-                return Ok(info);
-            }
-            let as_root = info.sudo == Sudo::Always;
-            let marked = succeeded(
-                id,
-                exec::run(&host.peer, script(host, "stopping", id, &[], as_root), 4096).await?,
-            )?;
-            if let Ok(pid @ 2..) = String::from_utf8_lossy(marked.stdout()).trim().parse() {
-                if !exec::stop_processes(&host.peer, vec![pid], as_root, info.sudo == Sudo::Auto)
-                    .await?
-                {
-                    bail!(
-                        CommandFailed,
-                        "some processes of job {id} outlived TERM and KILL. Look at them with ps"
-                    );
-                }
-                succeeded(
-                    id,
-                    exec::run(&host.peer, script(host, "stopped", id, &[], false), 4096).await?,
-                )?;
-            }
-            Ok(job.status().max_output(0).fetch(Duration::ZERO).await?.info)
-        };
-        host.guarded(job.operation(Action::JobStop), stop).await
+        self.0.host.guarded(self.0.operation(Action::JobStop), self.stop()).await
     }
-}
 
-/// A job's state, with a part of its log.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct JobStatus {
-    /// The state.
-    pub info: JobInfo,
-    /// A part of the log, which holds both streams.
-    pub output: Vec<u8>,
-    /// Where in the log `output` starts.
-    pub offset: u64,
-    /// The size of the whole log so far.
-    pub log_size: u64,
-}
-
-impl JobStatus {
-    /// Where in the log `output` ends.
-    pub fn next_offset(&self) -> u64 {
-        self.offset.saturating_add(self.output.len() as u64)
+    async fn stop(&self) -> Result<JobInfo> {
+        let Self(job @ Job { host: Host { peer, .. }, id }) = self;
+        let state =
+            async || Result::<_>::Ok(job.status().max_output(0).fetch(Duration::ZERO).await?.info);
+        let info = state().await.map_err(|error| error.with_effect(Effect::Nothing))?;
+        if info.state != JobState::Running {
+            return Ok(info);
+        }
+        let elevation = (info.sudo == Sudo::Always).then(Elevation::root);
+        let pid = script("stopping", id).elevated(elevation.clone()).run(peer, 4096).await?;
+        if let Ok(pid @ 2..) = String::from_utf8_lossy(&pid).trim().parse() {
+            let whom = Whom { elevation, may_be_root: info.sudo == Sudo::Auto };
+            let gone = exec::stop_processes(peer, vec![pid], whom).await;
+            let verb = if gone == Ok(true) { "stopped" } else { "stop_failed" };
+            let recorded = script(verb, id).run(peer, 0).await;
+            if !gone? {
+                let left = err!(
+                    CommandFailed,
+                    "some processes of job {id} outlived TERM and KILL. Look at them with ps"
+                );
+                return Err(left.with_effect(Effect::Unknown));
+            }
+            recorded?;
+        }
+        state().await
     }
 }
 
@@ -228,30 +188,10 @@ impl GetStatus {
             bail!(InvalidInput, "{id:?} is not a job id. Starting or listing jobs gives them");
         }
         let offset = self.offset.map_or("-1".to_owned(), |offset| offset.to_string());
-        let args = [
-            offset,
-            self.max_output.to_string(),
-            wait.as_millis().div_ceil(100).to_string(),
-            self.until_output.to_string(),
-        ];
-        let mut spec = script(host, "show", id, &args.each_ref().map(String::as_str), false);
-        spec.timeout = spec.timeout.map(|limit| limit.saturating_add(wait * 2));
-        let shown = succeeded(id, exec::run(&host.peer, spec, self.max_output + OVERHEAD).await?)?;
-        let mut parts = shown.stdout().splitn(3, |&byte| byte == 0);
-        let (Some(header), Some(command), Some(output)) =
-            (parts.next(), parts.next(), parts.next())
-        else {
-            return Err(err!(Io, "the host gave no record for job {id}"));
-        };
-        let header = String::from_utf8_lossy(header);
-        let fields = Fields::parse(&header);
-        let number = |key| fields.number(key, 0).unwrap_or(0);
-        Ok(JobStatus {
-            info: fields.info(command)?,
-            output: output.to_vec(),
-            offset: number("offset"),
-            log_size: number("size"),
-        })
+        let show = script("show", id).arg(offset).arg(self.max_output);
+        let show = show.arg(wait.as_millis().div_ceil(100)).arg(self.until_output);
+        let show = show.timeout(host.peer.operation_timeout().saturating_add(wait * 2));
+        record::status(&show.run(&host.peer, self.max_output + OVERHEAD).await?)
     }
 }
 
@@ -272,19 +212,10 @@ impl ListJobs {
     async fn run(self) -> Result<Vec<JobInfo>> {
         let host = &self.host;
         let list = async {
-            let listed = succeeded(
-                "",
-                exec::run(&host.peer, script(host, "list", "", &[], false), MAX_OUTPUT).await?,
-            )?;
-            let parts: Vec<_> = listed.stdout().split(|&byte| byte == 0).collect();
-            let infos = parts
-                .chunks_exact(2)
-                .map(|job| Fields::parse(&String::from_utf8_lossy(job[0])).info(job[1]));
-            let mut jobs: Vec<_> = infos
-                .filter_map(|info| {
-                    info.inspect_err(|error| tracing::warn!("{}: {error}", host.name())).ok()
-                })
-                .collect();
+            let listed = script("list", "").run(&host.peer, MAX_OUTPUT).await?;
+            let warn = |error: &_| tracing::warn!("{}: {error}", host.name());
+            let mut jobs: Vec<_> =
+                record::list(&listed).filter_map(|job| job.inspect_err(warn).ok()).collect();
             jobs.sort_by_key(|job| job.started);
             Ok(jobs)
         };

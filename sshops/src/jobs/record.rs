@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, bail, err};
 use crate::exec::Sudo;
@@ -10,7 +10,7 @@ use crate::exec::Sudo;
 const VERSION: u64 = 1;
 
 /// Where a job stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -26,7 +26,7 @@ pub enum JobState {
 }
 
 /// A job, without its output.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct JobInfo {
@@ -46,6 +46,62 @@ pub struct JobInfo {
     pub(crate) sudo: Sudo,
 }
 
+/// A job's state, with a part of its log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobStatus {
+    /// The state.
+    pub info: JobInfo,
+    /// A part of the log, which holds both streams.
+    #[serde(with = "crate::output::text_or_bytes")]
+    pub output: Vec<u8>,
+    /// Where in the log `output` starts.
+    pub offset: u64,
+    /// The size of the whole log so far.
+    pub log_size: u64,
+}
+
+impl JobStatus {
+    /// Where in the log `output` ends.
+    pub fn next_offset(&self) -> u64 {
+        self.offset.saturating_add(self.output.len() as u64)
+    }
+}
+
+/// From the verb `show`: fields, the command and a part of the log, with a NUL between them.
+pub(crate) fn status(printed: &[u8]) -> Result<JobStatus> {
+    let mut parts = printed.splitn(3, |&byte| byte == 0);
+    let (Some(header), Some(command), Some(output)) = (parts.next(), parts.next(), parts.next())
+    else {
+        bail!(Io, "the host gave no record for the job");
+    };
+    let header = String::from_utf8_lossy(header);
+    let fields = Fields::parse(&header);
+    let (info, number) = (fields.info(command)?, |key| fields.number(key, 0).unwrap_or(0));
+    if number("length") != output.len() as u64 {
+        bail!(
+            Io,
+            "the log of job {:?} could not be read, or has just been cut. Try again",
+            info.id
+        );
+    }
+    Ok(JobStatus {
+        info,
+        output: output.to_vec(),
+        offset: number("offset"),
+        log_size: number("size"),
+    })
+}
+
+/// From the verb `list`: each job's fields and command, with a NUL after each.
+pub(crate) fn list(printed: &[u8]) -> impl Iterator<Item = Result<JobInfo>> {
+    let mut parts = printed.split(|&byte| byte == 0);
+    std::iter::from_fn(move || {
+        let (header, command) = (parts.next()?, parts.next()?);
+        Some(Fields::parse(&String::from_utf8_lossy(header)).info(command))
+    })
+}
+
 pub(super) fn sudo_word(sudo: Sudo) -> &'static str {
     match sudo {
         Sudo::Always => "always",
@@ -55,10 +111,10 @@ pub(super) fn sudo_word(sudo: Sudo) -> &'static str {
 }
 
 /// `key value…` lines. Keys that we do not know are passed over.
-pub(super) struct Fields<'a>(HashMap<&'a str, Vec<&'a str>>);
+struct Fields<'a>(HashMap<&'a str, Vec<&'a str>>);
 
 impl<'a> Fields<'a> {
-    pub fn parse(text: &'a str) -> Self {
+    fn parse(text: &'a str) -> Self {
         let field = |line: &'a str| {
             line.split_once(' ').map(|(key, values)| (key, values.split(' ').collect()))
         };
@@ -69,11 +125,11 @@ impl<'a> Fields<'a> {
         self.0.get(key)?.get(index).copied()
     }
 
-    pub fn number(&self, key: &str, index: usize) -> Option<u64> {
+    fn number(&self, key: &str, index: usize) -> Option<u64> {
         self.word(key, index)?.parse().ok()
     }
 
-    pub fn info(&self, command: &[u8]) -> Result<JobInfo> {
+    fn info(&self, command: &[u8]) -> Result<JobInfo> {
         let id = self.word("id", 0).unwrap_or_default();
         let damaged = || {
             err!(

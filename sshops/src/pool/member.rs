@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -25,13 +25,6 @@ const PROOF_LIMIT: Duration = Duration::from_secs(3);
 /// while anyone else holds it.
 type Resident = Arc<dyn Any + Send + Sync>;
 
-#[derive(Clone, Copy)]
-pub(crate) enum LoginShell {
-    Posix,
-    /// fish or csh.
-    Other,
-}
-
 pub(crate) struct Member {
     pub connection: Arc<Connection>,
     pub(super) peer: Arc<Peer>,
@@ -41,10 +34,8 @@ pub(crate) struct Member {
     known_hosts_stamp: Mutex<Vec<known_hosts::Stamp>>,
     retired: AtomicBool,
     on_retire: tokio::sync::Notify,
-    /// Set once a command has started here, so that the next need not wait for its shell.
-    pub login_shell: OnceLock<LoginShell>,
     /// The connection has outlived a session, which on some servers it never does.
-    pub outlives_sessions: AtomicBool,
+    pub(super) outlives_sessions: AtomicBool,
 }
 
 struct Usage {
@@ -63,7 +54,6 @@ impl Member {
             known_hosts_stamp: Mutex::new(known_hosts::stamp(&peer.route.host)),
             retired: AtomicBool::new(false),
             on_retire: tokio::sync::Notify::new(),
-            login_shell: OnceLock::new(),
             outlives_sessions: AtomicBool::new(false),
             peer,
         });

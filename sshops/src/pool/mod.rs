@@ -16,11 +16,10 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use member::{Lease, LoginShell, Member};
+pub(crate) use member::{Lease, Member};
 pub(crate) use peer::Peer;
 pub(crate) use schedule::Purpose;
 pub(crate) use sessions::Session;
-#[allow(unused_imports)]
 pub(crate) use state::Kept;
 
 use crate::config::Route;

@@ -36,8 +36,6 @@ pub(crate) struct Peer {
     state: StateMap,
     /// Fires when a session or a connection comes or goes.
     pub(super) changed: Notify,
-    /// Held while taking two sessions, so that two takers cannot each wait with one.
-    pub pairing: tokio::sync::Mutex<()>,
     /// Held while setting up a resident, so that concurrent callers share it.
     pub settling: tokio::sync::Mutex<()>,
     /// The account gave no POSIX shell, so optional shell steps are left out.
@@ -60,7 +58,6 @@ impl Peer {
                 last_movement: Instant::now(),
             }),
             changed: Notify::new(),
-            pairing: tokio::sync::Mutex::default(),
             settling: tokio::sync::Mutex::default(),
             lacks_shell: AtomicBool::new(false),
             last_steps: Mutex::default(),

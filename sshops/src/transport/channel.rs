@@ -173,11 +173,8 @@ impl Writer {
         self.send(self.half.agent_forward(false)).await
     }
 
-    pub async fn terminate(&self) -> bool {
-        self.send(self.half.signal(Sig::TERM)).await
-    }
-
-    pub async fn kill(&self) -> bool {
-        self.send(self.half.signal(Sig::KILL)).await
+    /// `name` has no `SIG`. The server does not say whether it obeyed.
+    pub async fn signal(&self, name: &str) -> bool {
+        self.send(self.half.signal(Sig::Custom(name.to_owned()))).await
     }
 }

@@ -16,6 +16,7 @@ use super::{Attempt, Connection, Greeted};
 use crate::config::HostConfig;
 use crate::credentials::Credentials;
 use crate::error::{Error, ErrorKind, Result, err};
+use crate::refusals::Use;
 use crate::secret::Secret;
 use crate::sys::net::LocalStream;
 use crate::util::lock;
@@ -51,6 +52,7 @@ impl Greeted {
             wanted: None,
             tried: Vec::new(),
             password_sent: false,
+            stored_password: None,
             typed_password: None,
             needs_person: false,
         };
@@ -65,6 +67,9 @@ impl Greeted {
             "login",
             &format!("{} by {}", host.user, login.tried.last().map_or("none", String::as_str)),
         );
+        if let Some(password) = &login.stored_password {
+            credentials.refusals.accept(host, Use::Login, password);
+        }
         if let Some(password) = login.typed_password {
             credentials.remember(host, password);
         }
@@ -84,6 +89,7 @@ struct Login<'a> {
     wanted: Option<Vec<&'static str>>,
     tried: Vec<String>,
     password_sent: bool,
+    stored_password: Option<Secret>,
     typed_password: Option<Secret>,
     /// Logging in again would take another code or touch.
     needs_person: bool,
@@ -108,6 +114,7 @@ impl Login<'_> {
                     && self.wanted.as_ref().is_none_or(|wanted| wanted.contains(method))
             };
             let Some(&method) = self.host.methods.iter().find(usable) else { break };
+            let had_sent_password = self.password_sent;
             let answer = match (method, keys.front().cloned()) {
                 ("publickey", Some(key)) => {
                     keys.pop_front();
@@ -138,6 +145,11 @@ impl Login<'_> {
                     }
                 }
             };
+            if matches!(answer, Some(AuthResult::Failure { partial_success: false, .. }))
+                && !had_sent_password
+            {
+                self.note_refused_password();
+            }
             match answer {
                 Some(AuthResult::Success) => return Ok(true),
                 Some(AuthResult::Failure { remaining_methods, partial_success })
@@ -155,6 +167,18 @@ impl Login<'_> {
             }
         }
         Ok(key_first && !self.password_sent && self.none().await)
+    }
+
+    /// Unless a code may have been what was wrong, or the password has worked before: then it is
+    /// more likely the account that is shut out, and may be let in again.
+    fn note_refused_password(&mut self) {
+        let (host, refusals) = (self.host, &self.credentials.refusals);
+        if let Some(password) = self.stored_password.take()
+            && !self.needs_person
+            && !refusals.has_worked(host, Use::Login, &password)
+        {
+            refusals.refuse(host, Use::Login, &password);
+        }
     }
 
     async fn none(&mut self) -> bool {
@@ -292,15 +316,21 @@ impl Login<'_> {
         }
         let stored = self.attempt.pause(self.credentials.stored(self.host)).await;
         let mut password = stored.map_err(|error| error.with_kind(ErrorKind::Auth))?;
+        let refusals = &self.credentials.refusals;
+        let refusal = password.as_ref().and_then(|it| refusals.of(self.host, Use::Login, it));
+        if refusal.is_some() {
+            self.credentials.forget(self.host);
+            password = None;
+        }
+        self.stored_password.clone_from(&password);
         if password.is_none() {
             password = self.attempt.pause(self.credentials.ask(self.host, prompt)).await;
             self.typed_password.clone_from(&password);
         }
         if password.is_none() {
-            self.skip(
-                "the password",
-                &format!("there is none; {}", self.credentials.advice(self.host)),
-            );
+            let why =
+                refusal.map_or("there is none".to_owned(), |why| format!("it was refused {why}"));
+            self.skip("the password", &format!("{why}; {}", self.credentials.advice(self.host)));
         }
         self.password_sent = password.is_some();
         Ok(password)

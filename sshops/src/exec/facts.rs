@@ -1,0 +1,72 @@
+//! The one probe of a host's home directory and tools.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::time::timeout;
+
+use super::script::Script;
+use crate::error::{Effect, ErrorKind, Result, bail, err};
+use crate::pool::{Kept, Peer};
+use crate::util::lock;
+
+/// What scripts choose between. A tool that is installed later is seen after the next `check`.
+const TOOLS: [&str; 7] = ["sudo", "doas", "sha256sum", "shasum", "getfacl", "setfacl", "tar"];
+
+#[derive(Debug)]
+pub(crate) struct Facts {
+    /// The login user's, whatever directory an rc file changes to. It may not exist.
+    pub home: String,
+    tools: Vec<String>,
+}
+
+impl Facts {
+    pub fn has(&self, tool: &str) -> bool {
+        self.tools.iter().any(|found| found == tool)
+    }
+}
+
+#[derive(Default)]
+struct Known {
+    facts: Mutex<Option<Option<Arc<Facts>>>>,
+    /// Held during the probe, so that concurrent callers share it.
+    probing: tokio::sync::Mutex<()>,
+}
+
+impl Kept for Known {}
+
+/// `None` if the account has no POSIX shell. Only the first call asks the host.
+pub(crate) async fn facts(peer: &Arc<Peer>) -> Result<Option<Arc<Facts>>> {
+    let known = peer.state::<Known>();
+    let _probing = timeout(peer.operation_timeout(), known.probing.lock()).await.map_err(|_| {
+        err!(Timeout, "the host's shell gave no answer in time").with_effect(Effect::Nothing)
+    })?;
+    if let Some(facts) = lock(&known.facts).clone() {
+        return Ok(facts);
+    }
+    let facts = match probe(peer).await {
+        Err(error) if error.kind() == ErrorKind::Disconnected => probe(peer).await,
+        probed => probed,
+    };
+    let facts = match facts {
+        Err(error) if error.kind() == ErrorKind::Unsupported => None,
+        probed => Some(Arc::new(probed.map_err(|error| error.with_effect(Effect::Nothing))?)),
+    };
+    Ok(lock(&known.facts).insert(facts).clone())
+}
+
+/// After a new login, which may see another home or other tools.
+pub(crate) fn forget_facts(peer: &Peer) {
+    *lock(&peer.state::<Known>().facts) = None;
+}
+
+async fn probe(peer: &Arc<Peer>) -> Result<Facts> {
+    // Its input ends at once, and with it an SFTP server that is forced in the shell's place.
+    let mut script = Script::new("facts", include_str!("facts.sh")).path("~").args(TOOLS);
+    script.spec.harmless = true;
+    let printed = script.start(peer).await?.finish().await?;
+    let Some((tools, home)) = printed.split_once('\n').filter(|(_, home)| home.starts_with('/'))
+    else {
+        bail!(Io, "the account's home directory is not an absolute path");
+    };
+    Ok(Facts { home: home.to_owned(), tools: tools.split(' ').map(str::to_owned).collect() })
+}

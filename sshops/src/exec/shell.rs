@@ -1,0 +1,45 @@
+//! What is learned about a host's shell as commands run.
+
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+use crate::pool::{Kept, Peer};
+use crate::util::lock;
+
+/// A start that takes longer than this is worth a longer wait when the client closes.
+const SLOW_START: Duration = Duration::from_millis(500);
+const MAX_START: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Dialect {
+    Posix,
+    /// fish or csh.
+    Other,
+}
+
+/// Per connection. Set once a command has started there, so that the next need not wait for its
+/// shell.
+#[derive(Default)]
+pub(crate) struct LoginShell(pub OnceLock<Dialect>);
+
+impl Kept for LoginShell {}
+
+/// Per host: how long its shell last took to start. Stopping a command has to start one.
+#[derive(Default)]
+pub(super) struct StartTime(Mutex<Duration>);
+
+impl Kept for StartTime {}
+
+impl StartTime {
+    pub fn record(peer: &Peer, time: Duration) {
+        let time = time.min(MAX_START);
+        *lock(&peer.state::<Self>().0) = time;
+        if time > SLOW_START {
+            peer.allow_slow_close(time);
+        }
+    }
+
+    pub fn of(peer: &Peer) -> Duration {
+        *lock(&peer.state::<Self>().0)
+    }
+}

@@ -1,0 +1,246 @@
+//! The task that sees a command from its start to its end: input, output, deadline, password, stop.
+//!
+//! It outlives the caller's future, so that a command is stopped even when nobody waits for it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use tokio::io::AsyncReadExt;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::askpass::Askpass;
+use super::duplex::Chunk;
+use super::elevation::Elevation;
+use super::framed::{Framed, Item};
+use super::launch::{Process, Slot};
+use super::outlet::Outlet;
+use super::spec::{Input, Spec};
+use super::tail::Patience;
+use super::{guess, stop};
+use crate::error::{Effect, Result, err};
+use crate::output::{Output, Status};
+use crate::pool::Peer;
+use crate::secret::Secret;
+use crate::text::LastBytes;
+use crate::transport::Writer;
+use crate::util::{deadline, lock};
+
+/// Told how the command ended, whether or not anyone still waits for it.
+pub(crate) type OnEnd = Box<dyn FnOnce(&Result<Output>) + Send>;
+
+/// How the caller wants to be connected to a command.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Plumbing {
+    pub stdin_piped: bool,
+    /// For stdout and stderr.
+    pub piped: [bool; 2],
+    /// Per stream, of the output that is kept for the result.
+    pub max_output: usize,
+}
+
+/// What the handle needs of a command that is on its way.
+pub(super) struct Started {
+    pub writer: Writer,
+    /// The innermost shell.
+    pub pid: Option<u32>,
+    pub elevation: Option<Elevation>,
+    #[cfg_attr(not(feature = "frontend"), expect(dead_code))]
+    pub password: Arc<Mutex<Option<Secret>>>,
+}
+
+pub(super) struct Supervisor {
+    pub peer: Arc<Peer>,
+    pub spec: Spec,
+    pub outlet: Outlet,
+    pub cancel: CancellationToken,
+}
+
+impl Supervisor {
+    /// `on_start` is dropped unused if the command does not start.
+    pub async fn run(
+        mut self,
+        on_start: oneshot::Sender<Started>,
+        on_end: Option<OnEnd>,
+    ) -> Result<Output> {
+        let (mut slot, mut askpass) = (Slot::new(&self.peer), None);
+        let start = async {
+            let _turn;
+            (askpass, _turn) = Askpass::start(&self.peer, &mut self.spec).await?;
+            slot.start(&self.spec).await
+        };
+        self.cancel.run_until_cancelled(start).await.transpose()?;
+        let Some(process) = slot.take() else {
+            return Err(err!(Disconnected, "the client has been closed; nothing ran")
+                .with_effect(Effect::Nothing));
+        };
+        let password = match &askpass {
+            Some(askpass) => askpass.supplied.clone(),
+            None => Arc::new(Mutex::new(process.password.clone())),
+        };
+        let _ = on_start.send(Started {
+            writer: process.writer().clone(),
+            pid: process.framed.pids.last().copied(),
+            elevation: process.elevation.clone(),
+            password,
+        });
+        let label = self.peer.label().to_owned();
+        let result = self.watch(process, askpass).await.map_err(|error| error.on_host(&label));
+        on_end.into_iter().for_each(|on_end| on_end(&result));
+        result
+    }
+
+    async fn watch(mut self, mut process: Process, mut askpass: Option<Askpass>) -> Result<Output> {
+        let sent_at = process.sent_at.unwrap_or_else(Instant::now);
+        let mut complaints = LastBytes::default();
+        let mut ending = self.until_end(&mut process, &mut askpass, &mut complaints).await;
+        let duration = sent_at.elapsed();
+        if let (Some(askpass), Ok(Status::Exited(_))) = (&mut askpass, &ending)
+            && guess::starts_background_work(self.spec.program.text())
+            && let Some(Err(error)) =
+                self.cancel.run_until_cancelled(askpass.serve_stragglers()).await
+        {
+            ending = Err(error);
+        }
+        let has_ended = matches!(ending, Ok(Status::Exited(_) | Status::Signalled(_)));
+        let must_stop = !has_ended && ending != Ok(Status::Lost);
+        let may_be_root = askpass.is_some() && ending.is_ok();
+        let stopped =
+            must_stop && stop::stop(&self.peer, &mut process, may_be_root, &mut self.outlet).await;
+        let [(stdout, stdout_cut), (stderr, stderr_cut)] =
+            self.outlet.close(has_ended).map(|kept| kept.finish());
+        let mut sudo_used = process.elevation.is_some();
+        let mut refusal = None;
+        if let Some(askpass) = askpass.filter(|_| stopped || !must_stop) {
+            sudo_used |= lock(&askpass.supplied).is_some();
+            let code = ending.as_ref().ok().and_then(Status::code);
+            refusal = askpass.finish(code, &complaints.excerpt()).await;
+        }
+        let status = ending.map_err(|error| match stopped {
+            true => error
+                .append(". The command had started, and was stopped there")
+                .with_effect(Effect::Happened),
+            false => error
+                .append(". The command had started, and may still be running")
+                .with_effect(Effect::Unknown),
+        })?;
+        if let Some(error) = refusal {
+            return Err(error
+                .append(format!(". The rest of the command ran, and {status}"))
+                .with_effect(Effect::Happened));
+        }
+        let duplex = &process.framed.duplex;
+        Ok(Output {
+            host: self.peer.label().to_owned(),
+            status,
+            stopped,
+            left_open: duplex.left_open && has_ended,
+            left_writing: duplex.left_writing && has_ended,
+            duration,
+            sudo_used,
+            stdout,
+            stdout_cut,
+            stderr,
+            stderr_cut,
+        })
+    }
+
+    /// Moves input and output and serves sudo, until the command ends or has to be stopped.
+    async fn until_end(
+        &mut self,
+        process: &mut Process,
+        askpass: &mut Option<Askpass>,
+        complaints: &mut LastBytes,
+    ) -> Result<Status> {
+        let spec = &self.spec;
+        let elapsed = process.sent_at.map(|sent_at| sent_at.elapsed()).unwrap_or_default();
+        let until = deadline(spec.timeout.unwrap_or(Duration::MAX).saturating_sub(elapsed));
+        let (writer, input_sent) = (process.writer().clone(), process.input_sent);
+        let feed = async {
+            if !input_sent && let Err(error) = feed(&writer, spec).await {
+                // An EOF here would pass a part of the input off as the whole.
+                return err!(Io, "cannot read the command's input: {error}").with_source(error);
+            }
+            std::future::pending().await
+        };
+        let serve = async {
+            match askpass {
+                Some(askpass) => askpass.serve().await,
+                None => std::future::pending().await,
+            }
+        };
+        let framed = &mut process.framed;
+        if !process.raw && guess::filters_output(spec.program.text()) {
+            framed.duplex.patience = Some(Patience::for_filters(self.peer.window()));
+        }
+        let ending = tokio::select! {
+            biased;
+            () = self.cancel.cancelled() => Status::Cancelled,
+            () = sleep_until(until) => Status::TimedOut,
+            error = feed => return Err(error),
+            error = serve => return Err(error),
+            status = forward(framed, &mut self.outlet, complaints, spec.pty.is_some()) => status,
+        };
+        // The command itself was done in time if only a background process was being waited for.
+        let in_time =
+            (ending == Status::TimedOut && self.outlet.is_empty()).then(|| framed.end_early());
+        Ok(in_time.flatten().unwrap_or(ending))
+    }
+}
+
+/// Safe to cancel. Keeps the last of the error output, where sudo's complaints would be.
+async fn forward(
+    framed: &mut Framed,
+    outlet: &mut Outlet,
+    complaints: &mut LastBytes,
+    merged: bool,
+) -> Status {
+    loop {
+        outlet.flush().await;
+        match framed.next().await {
+            Item::End(status) => return status,
+            Item::Output(chunk) => {
+                let (Chunk::Stdout(data) | Chunk::Stderr(data)) = &chunk;
+                if merged || matches!(chunk, Chunk::Stderr(_)) {
+                    complaints.push(data);
+                }
+                outlet.push(chunk);
+            }
+            Item::Mark(_) | Item::Granted(_) => {}
+        }
+    }
+}
+
+async fn feed(writer: &Writer, spec: &Spec) -> std::io::Result<()> {
+    let mut line_open = false;
+    let mut send = async |data: Bytes| {
+        line_open = data.last().map_or(line_open, |&last| last != b'\n');
+        writer.data(data).await
+    };
+    match &spec.input {
+        Input::Open => return Ok(()),
+        Input::Bytes(bytes) => _ = send(bytes.clone()).await,
+        Input::Reader(reader) => {
+            let Some(mut reader) = lock(reader).take() else { return Ok(()) };
+            loop {
+                let mut buffer = BytesMut::with_capacity(64 << 10);
+                if reader.read_buf(&mut buffer).await? == 0 || !send(buffer.freeze()).await {
+                    break;
+                }
+            }
+        }
+    }
+    if spec.pty.is_some() {
+        if guess::mentions_sudo(spec.program.text()) {
+            // sudo takes the terminal over, and would read a Ctrl-D that waits there as a NUL.
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        // A terminal knows no EOF but Ctrl-D, which counts only at the start of a line.
+        writer.data(if line_open { "\x04\x04" } else { "\x04" }).await;
+    } else {
+        writer.eof().await;
+    }
+    Ok(())
+}
