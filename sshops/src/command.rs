@@ -169,7 +169,7 @@ impl Command {
         if self.plumbing.stdin_piped || self.plumbing.piped.contains(&true) {
             bail!(InvalidInput, "a job outlives this process, so its streams cannot be piped");
         }
-        let start = jobs::start(&self.host.peer, &self.spec);
+        let start = Box::pin(jobs::start(&self.host.peer, &self.spec));
         Ok(self.host.job(self.host.guarded(self.operation(Action::JobStart)?, start).await?))
     }
 

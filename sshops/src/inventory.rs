@@ -45,6 +45,9 @@ pub struct HostInfo {
     /// After a check that failed: why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The next step that goes with `error`.
+    #[serde(skip)]
+    pub hint: Option<crate::Hint>,
 }
 
 /// See [`Client::hosts`]. Hosts that the policy denies altogether are left out.
@@ -109,6 +112,7 @@ impl ListHosts {
                 status: None,
                 latency_ms: None,
                 error: None,
+                hint: None,
             });
         }
         let pings =
@@ -119,6 +123,7 @@ impl ListHosts {
             match result {
                 Ok(ms) => (info.status, info.latency_ms) = (Some("ok"), Some(ms)),
                 Err(error) => {
+                    info.hint = error.hint().cloned();
                     (info.status, info.error) =
                         (Some(error.kind().as_str()), Some(error.to_string()))
                 }

@@ -26,8 +26,10 @@ pub(crate) enum Item {
 
 pub(crate) struct Framed {
     pub duplex: Duplex,
-    /// For stdout and stderr. Each is dropped at the stream's `start` marker.
+    /// For stdout and stderr. Each is dropped at the stream's last marker.
     scanners: [Option<Scanner>; 2],
+    /// A terminal or an rc file can join the shell's two streams into either of the channel's.
+    carries_stdout: [bool; 2],
     queue: VecDeque<Item>,
     /// What rc files and sudo printed before the start.
     pub noise: LastBytes,
@@ -41,6 +43,7 @@ impl Framed {
         Self {
             duplex,
             scanners: [nonce.map(Scanner::new), nonce.map(Scanner::new)],
+            carries_stdout: [true, false],
             queue: VecDeque::new(),
             noise: LastBytes::default(),
             pids: Vec::new(),
@@ -80,13 +83,11 @@ impl Framed {
                     let pid = mark.strip_prefix("ready ").and_then(|rest| rest.split(' ').next());
                     let pid = pid.and_then(|pid| pid.parse::<u32>().ok());
                     self.pids.extend(pid.filter(|&pid| pid > 1 && self.pids.len() < MAX_SHELLS));
-                    if mark == "start" {
+                    self.carries_stdout[stream] |= mark.starts_with("ready ");
+                    if mark == "start" || (mark == "errors" && !self.carries_stdout[stream]) {
                         self.scanners[stream] = None;
                     }
-                    // The one on stderr only ends the noise there.
-                    if mark != "start" || stream == 0 {
-                        self.queue.push_back(Item::Mark(mark));
-                    }
+                    self.queue.push_back(Item::Mark(mark));
                 }
             }
         }

@@ -78,7 +78,7 @@ impl Slot {
         let mut resends = 0;
         loop {
             self.process = None;
-            let launched = self.try_once(spec, limit).await;
+            let launched = Box::pin(self.try_once(spec, limit)).await;
             let Err(error) = launched else { return Ok(()) };
             let Some(process) = &self.process else {
                 return Err(error.with_effect(Effect::Nothing));
@@ -212,10 +212,13 @@ impl Launch<'_> {
         // Until a shell is known to take it, the command waits for `ready`: a forced command must
         // not get it, and if the connection ends first, nothing ran.
         let shell = lease.state::<LoginShell>();
-        let known = shell.0.get().copied().filter(|_| lease.outlives_sessions());
+        // Behind a slow rc file it waits too, so that a time-out there leaves nothing to stop.
+        let may_go_ahead =
+            lease.outlives_sessions() && (spec.harmless || !StartTime::is_slow(self.peer));
+        let known = shell.0.get().copied().filter(|_| may_go_ahead);
         let dialect = known.or(spec.harmless.then_some(Dialect::Other));
         let with_stage = dialect.and_then(|dialect| wrapper.request_with_stage(dialect));
-        let (eager, requested) = (with_stage.is_some(), Instant::now());
+        let (eager, mut requested) = (with_stage.is_some(), Instant::now());
         match with_stage {
             Some(request) => self.send_stage(&wrapper, 0, Some(&request)).await?,
             None => _ = self.in_time(self.process.writer().exec(&wrapper.request())).await?,
@@ -253,7 +256,8 @@ impl Launch<'_> {
                 ),
                 Item::End(Status::Lost) => return Err(self.lost()),
                 Item::End(_) => return Err(self.ended_early(shells)),
-                Item::Granted(true) | Item::Output(_) => {}
+                Item::Granted(true) => requested = Instant::now(),
+                Item::Output(_) => {}
             }
         }
     }

@@ -16,7 +16,7 @@ impl Script {
     /// Its stdout, if it succeeded. More than `max_output` bytes is an error.
     pub async fn run(self, peer: &Arc<Peer>, max_output: usize) -> Result<Vec<u8>> {
         let (name, mut output) = (self.name.clone(), Vec::new());
-        let mut running = self.spawn(peer).await?;
+        let mut running = Box::pin(self.spawn(peer)).await?;
         while let Some(chunk) = running.next().await? {
             if let Chunk::Stdout(data) = chunk {
                 if output.len() + data.len() > max_output {

@@ -6,7 +6,6 @@ use std::time::Duration;
 use crate::pool::{Kept, Peer};
 use crate::util::lock;
 
-/// A start that takes longer than this is worth a longer wait when the client closes.
 const SLOW_START: Duration = Duration::from_millis(500);
 const MAX_START: Duration = Duration::from_secs(10);
 
@@ -24,7 +23,7 @@ pub(crate) struct LoginShell(pub OnceLock<Dialect>);
 
 impl Kept for LoginShell {}
 
-/// Per host: how long its shell last took to start. Stopping a command has to start one.
+/// Per host: how long its shell last took to start, the link aside. Stopping a command has to start one.
 #[derive(Default)]
 pub(super) struct StartTime(Mutex<Duration>);
 
@@ -37,6 +36,10 @@ impl StartTime {
         if time > SLOW_START {
             peer.allow_slow_close(time);
         }
+    }
+
+    pub fn is_slow(peer: &Peer) -> bool {
+        Self::of(peer) > SLOW_START
     }
 
     pub fn of(peer: &Peer) -> Duration {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt, Shared};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::elevation::Elevation;
 use super::framed::{Framed, Item};
@@ -17,7 +17,7 @@ use super::launch::Process;
 use super::outlet::Outlet;
 use super::script::Script;
 use super::shell::StartTime;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::pool::{Kept, Peer, Purpose};
 use crate::transport::Writer;
 use crate::util::lock;
@@ -25,6 +25,8 @@ use crate::util::lock;
 /// With it, a command ends within five seconds of its time-out even on a frozen link.
 const LIMIT: Duration = Duration::from_millis(4500);
 const PING_LIMIT: Duration = Duration::from_millis(1200);
+/// For a shell that has not got through its rc file.
+const RC_LIMIT: Duration = Duration::from_secs(10);
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 /// The script has had its turn by then, unless the host is slow to start it.
 const BEFORE_FALLBACK: Duration = Duration::from_millis(1200);
@@ -40,49 +42,62 @@ pub(super) async fn stop(
     may_be_root: bool,
     outlet: &mut Outlet,
 ) -> bool {
-    let signalled = AtomicBool::new(false);
-    let stopping = async {
-        let (member, writer) = (Arc::clone(process.lease()), process.writer().clone());
-        let ping = async || {
-            if !member.connection.ping(PING_LIMIT).await {
-                // The stop goes through a new connection then.
-                member.mark_suspect();
-            }
-        };
-        let framed = &mut process.framed;
-        if process.raw {
-            // Without a wrapper there is no process id, and so no check.
-            tokio::select! {
-                () = drain(framed, outlet) => {}
-                () = ask_server(&writer, &signalled) => ping().await,
-            }
-            return false;
+    let (began, signalled) = (Instant::now(), AtomicBool::new(false));
+    let (member, writer) = (Arc::clone(process.lease()), process.writer().clone());
+    let ping = async || {
+        let is_alive = member.connection.ping(PING_LIMIT).await;
+        if !is_alive {
+            // The stop goes through a new connection then.
+            member.mark_suspect();
         }
-        ping().await;
-        if framed.pids.is_empty() {
-            // The shell is still in its rc file.
+        is_alive
+    };
+    let framed = &mut process.framed;
+    // From here on, a process that holds the output is one that has survived.
+    framed.duplex.patience = None;
+    if process.raw {
+        // Without a wrapper there is no process id, and so no check.
+        tokio::select! {
+            () = drain(framed, outlet) => {}
+            _ = timeout(LIMIT - PING_LIMIT, ask_server(&writer, &signalled)) => {
+                ping().await;
+            }
+        }
+        let _ = timeout(LAST_OUTPUT, drain(framed, outlet)).await;
+        return false;
+    }
+    let is_alive = ping().await;
+    let mut until = began + limit(peer);
+    if framed.pids.is_empty() {
+        // The shell is still in its rc file. Before 9.8, sshd sends no signal for root.
+        let wait = async {
             tokio::select! {
                 biased;
                 () = first_pid(framed) => {}
                 () = ask_server(&writer, &signalled) => first_pid(framed).await,
             }
+        };
+        let _ = timeout_at(if is_alive { began + RC_LIMIT } else { until }, wait).await;
+        if is_alive && began.elapsed() > GRACE {
+            StartTime::record(peer, process.sent_at.unwrap_or(began).elapsed());
+            until = Instant::now() + limit(peer);
         }
-        if framed.pids.is_empty() {
-            return framed.duplex.has_closed();
-        }
-        let whom = Whom { elevation: process.elevation.clone(), may_be_root };
-        let stopping = stop_with_fallback(peer, framed.pids.clone(), whom, &writer, &signalled);
-        let mut stopping = std::pin::pin!(stopping);
-        // Unread output would pile up meanwhile.
-        tokio::select! {
-            stopped = &mut stopping => stopped,
-            () = drain(framed, outlet) => stopping.await,
-        }
+    }
+    if framed.pids.is_empty() {
+        return framed.duplex.has_closed();
+    }
+    let whom = Whom { elevation: process.elevation.clone(), may_be_root };
+    let stopping = stop_with_fallback(peer, framed.pids.clone(), whom, &writer, &signalled);
+    let mut stopping = std::pin::pin!(timeout_at(until, stopping));
+    // Unread output would pile up meanwhile.
+    let stopped = tokio::select! {
+        stopped = &mut stopping => stopped,
+        () = drain(framed, outlet) => stopping.await,
     };
-    let stopped = timeout(limit(peer), stopping).await.unwrap_or(false);
-    let _ = timeout(LAST_OUTPUT, drain(&mut process.framed, outlet)).await;
+    let _ = timeout(LAST_OUTPUT, drain(framed, outlet)).await;
     // The fallback can orphan a process that has its own session, and the script then misses it.
-    stopped && !(signalled.load(Relaxed) && process.framed.duplex.left_open)
+    let may_have_orphans = is_alive && signalled.load(Relaxed) && !framed.duplex.has_closed();
+    stopped == Ok(true) && !may_have_orphans
 }
 
 /// Each run of the script has to start the user's shell.
@@ -90,6 +105,7 @@ fn limit(peer: &Peer) -> Duration {
     LIMIT + 2 * StartTime::of(peer)
 }
 
+/// The caller sets the deadline.
 async fn stop_with_fallback(
     peer: &Arc<Peer>,
     pids: Vec<u32>,
@@ -105,11 +121,12 @@ async fn stop_with_fallback(
     let script = async {
         let mut result = if let Ok(failed) = early { failed } else { first.await };
         // At the user's process limit it can start only once the signals have made room.
-        for _ in 0..3 {
-            if result.is_err() {
-                sleep(GRACE / 2).await;
-                result = stop_in_batch(peer, pids.clone(), whom.clone()).await;
-            }
+        while result
+            .as_ref()
+            .is_err_and(|error| matches!(error.kind(), ErrorKind::Io | ErrorKind::Disconnected))
+        {
+            sleep(GRACE / 2).await;
+            result = stop_in_batch(peer, pids.clone(), whom.clone()).await;
         }
         result.unwrap_or(false)
     };
@@ -239,5 +256,5 @@ async fn run(
     let script = Script::new("stop", include_str!("stop.sh")).arg(mode).args(pids);
     let mut script = script.elevated(elevation).purpose(Purpose::Control).timeout(limit(peer));
     script.spec.harmless = true;
-    script.start(peer).await?.finish().await
+    Box::pin(script.start(peer)).await?.finish().await
 }

@@ -68,7 +68,7 @@ impl Supervisor {
         let (mut slot, mut askpass) = (Slot::new(&self.peer), None);
         let start = async {
             let _turn;
-            (askpass, _turn) = Askpass::start(&self.peer, &mut self.spec).await?;
+            (askpass, _turn) = Box::pin(Askpass::start(&self.peer, &mut self.spec)).await?;
             slot.start(&self.spec).await
         };
         self.cancel.run_until_cancelled(start).await.transpose()?;
@@ -107,8 +107,8 @@ impl Supervisor {
         let has_ended = matches!(ending, Ok(Status::Exited(_) | Status::Signalled(_)));
         let must_stop = !has_ended && ending != Ok(Status::Lost);
         let may_be_root = askpass.is_some() && ending.is_ok();
-        let stopped =
-            must_stop && stop::stop(&self.peer, &mut process, may_be_root, &mut self.outlet).await;
+        let stopped = must_stop
+            && Box::pin(stop::stop(&self.peer, &mut process, may_be_root, &mut self.outlet)).await;
         let [(stdout, stdout_cut), (stderr, stderr_cut)] =
             self.outlet.close(has_ended).map(|kept| kept.finish());
         let mut sudo_used = process.elevation.is_some();

@@ -192,7 +192,7 @@ fn last_stage(spec: &Spec, hidden: bool) -> String {
         // A full path or a new PATH misses our stand-in. sudo then needs DISPLAY to use the helper.
         steps.push("export DISPLAY=\"${DISPLAY-}\"".to_owned());
     }
-    steps.push("_mark start;_mark start >&2".to_owned());
+    steps.push("_mark errors >&2;_mark start".to_owned());
     if let Program::Script(line) = &spec.program {
         steps.push(line.clone());
         return steps.join(";");

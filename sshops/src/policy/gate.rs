@@ -146,7 +146,8 @@ impl Ticket {
 
     /// Does the call's work inside its span, and records the result.
     pub async fn run<T>(self, work: impl AsyncFnOnce(Ticket) -> Result<T>) -> Result<T> {
-        let result = work(self.clone()).instrument(self.span.clone()).await;
+        // Boxed, or the futures of nested operations fill the stack of a debug build.
+        let result = Box::pin(work(self.clone())).instrument(self.span.clone()).await;
         self.end(result)
     }
 

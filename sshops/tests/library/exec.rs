@@ -251,3 +251,45 @@ async fn a_filters_output_is_awaited_and_a_chattering_daemon_is_not() {
     let out = snow.shell("yes & echo ok >&2").max_output(10).timeout(LONG).await.unwrap();
     assert_eq!((out.status(), out.stderr()), (&Status::Exited(0), &b"ok\n"[..]));
 }
+
+#[tokio::test]
+async fn a_byte_that_could_start_a_marker_is_not_held_back() {
+    let server = Server::start();
+    let snow = snow(&server).await;
+    let command = || snow.shell("printf '\\036'; cat").stdin_piped();
+    for command in [command(), command().raw()] {
+        let mut child = command.timeout(LONG).spawn().await.unwrap();
+        assert_eq!(child.next().await, Some(Chunk::Stdout("\x1e".into())));
+        assert_eq!(child.status().await.unwrap(), Status::Exited(0));
+    }
+}
+
+#[tokio::test]
+async fn a_slowly_chattering_daemon_is_left_running_whatever_the_command_quotes() {
+    let server = start!(Server::builder().shell("bash"));
+    let snow = snow(&server).await;
+    for start in [": \"x=>(1)\"", "exec 3> >(cat)"] {
+        let command = format!("{start}; (while :; do echo t; sleep .3; done) & echo ok >&2");
+        let out = snow.shell(command).timeout(LONG).await.unwrap();
+        assert_eq!(out.status(), &Status::Exited(0));
+        assert!(out.left_open());
+    }
+}
+
+#[tokio::test]
+async fn a_slow_reader_gets_all_output_though_a_daemon_holds_the_stream() {
+    let server = Server::start();
+    let command = "sleep 300 & head -c 17000000 /dev/zero";
+    let child = snow(&server).await.shell(command).max_output(usize::MAX).spawn().await.unwrap();
+    // The reader is the slow part here: it starts later than any wait for a daemon lasts.
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    assert_eq!(child.wait().await.unwrap().check().unwrap().stdout().len(), 17_000_000);
+}
+
+#[tokio::test]
+async fn a_missing_home_is_said() {
+    let server = start!(Server::builder().setup("rmdir \"$REMOTE_HOME\""));
+    let out = snow(&server).await.shell("pwd").await.unwrap();
+    assert_eq!(out.stdout(), b"/\n");
+    assert!(text(out.stderr()).contains("is missing, so this runs in /"), "{out:?}");
+}

@@ -125,3 +125,39 @@ async fn version_1_records_are_read_and_old_ones_are_pruned() {
         [false, true, true]
     );
 }
+
+#[tokio::test]
+async fn a_job_whose_stop_failed_reports_its_own_exit() {
+    let server = start!(Server::builder().sudoer());
+    let snow = snow(&server).await;
+    let job = snow.shell("read x <go").sudo();
+    server.inside("mkfifo \"$REMOTE_HOME/go\"");
+    let job = job.detach().await.unwrap();
+    // The script that marks the stop may run as root, and the one that signals may not.
+    server.inside("echo 'tester ALL=(ALL) !/usr/bin/sh *sshops?stop' >>/etc/sudoers");
+    fails(job.stop().await, ErrorKind::CommandFailed, &["outlived"]);
+    server.inside("echo >\"$REMOTE_HOME/go\"");
+    assert_eq!(outcome(&job).await, (JobState::Exited, Some(0), String::new()));
+}
+
+#[tokio::test]
+async fn a_job_on_a_full_disk_is_refused_with_the_mount() {
+    let fill = "mount -t tmpfs -o size=64k tmpfs \"$REMOTE_HOME\"; cat /dev/zero >\"$REMOTE_HOME/f\" || true";
+    let server = start!(Server::builder().setup(fill));
+    let (snow, mount) = (snow(&server).await, server.home().to_str().unwrap());
+    fails(snow.shell("true").detach().await, ErrorKind::Io, &["The disk is full", mount]);
+    assert!(snow.jobs().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn thousands_of_jobs_are_listed_in_order() {
+    let server = Server::start();
+    for n in 0..5000 {
+        let record = format!("version 1\nstarted {n}\nsudo never\npid 77\nexit 0 6000\n");
+        put(directory(&server, &format!("{n:x}")).join("record"), 0o600, record);
+        put(directory(&server, &format!("{n:x}")).join("command"), 0o600, "a\n\\b\n");
+    }
+    let jobs = snow(&server).await.jobs().await.unwrap();
+    assert!(jobs.iter().map(|job| job.started).eq(0..5000));
+    assert_eq!(jobs[4999].command, "a\n\\b\n");
+}

@@ -1,17 +1,23 @@
 //! The library against real servers, a module per behaviour.
 
 mod api;
+mod child;
 mod config;
 mod config_permissions;
+mod errors;
 mod exec;
 mod fan_out;
 mod faults;
 mod files;
+mod hostile_hosts;
 mod in_code;
 mod jobs;
+mod like_ssh;
 mod listing;
 mod login;
+mod new_logins;
 mod odd_hosts;
+mod passwords;
 mod pool;
 mod route;
 mod sources;

@@ -166,3 +166,17 @@ async fn cancel_after<T>(mut polls: usize, future: impl Future<Output = T>) {
     })
     .await;
 }
+
+#[tokio::test]
+async fn commands_with_sudo_wait_for_a_session_side_by_side() {
+    let server = start!(Server::builder().option("MaxSessions 1").sudoer());
+    let snow = snow(&server).await;
+    let _busy =
+        join_all((0..8).map(|_| async { snow.shell("sleep 300").spawn().await.unwrap() })).await;
+    // One after the other, they would take a minute.
+    let calls =
+        (0..60).map(|_| snow.shell("sudo true").timeout(Duration::from_secs(1)).into_future());
+    for result in tokio::time::timeout(LONG, join_all(calls)).await.unwrap() {
+        fails(result, ErrorKind::Timeout, &["nothing ran"]);
+    }
+}

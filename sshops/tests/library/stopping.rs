@@ -117,3 +117,74 @@ async fn on_a_frozen_link_the_command_is_stopped_through_a_new_one() {
     link.freeze_all();
     assert!(!child.stop().await.unwrap().stopped());
 }
+
+#[tokio::test]
+async fn a_command_whose_rc_file_outlasts_its_time_out_never_starts() {
+    let server = start!(Server::builder().shell("bash").account());
+    let snow = snow(&server).await;
+    for _ in 0..3 {
+        works(&snow).await;
+    }
+    put(server.home().join(".bashrc"), 0o644, "echo $$ >>pids; sleep 300");
+    let out = snow.shell("touch ran").timeout(Duration::from_secs(2)).await.unwrap();
+    assert_eq!((out.status(), out.stopped()), (&Status::TimedOut, true));
+    assert!(!alive(pids(&server, 1).await[0]));
+}
+
+#[tokio::test]
+async fn a_slow_rc_file_does_not_keep_a_command_from_being_stopped() {
+    let server = start!(Server::builder().shell("bash"));
+    put(server.home().join(".bashrc"), 0o644, "sleep 5");
+    stop_and_check(&server, snow(&server).await.shell(STUBBORN)).await;
+}
+
+#[tokio::test]
+async fn closing_the_client_stops_roots_command_behind_a_slow_rc_file() {
+    let server = start!(Server::builder().shell("bash").sudoer());
+    put(server.home().join(".bashrc"), 0o644, "sleep 3");
+    let client = client(&server);
+    let _child = client.host("snow").await.unwrap().shell(STUBBORN).sudo().spawn().await.unwrap();
+    let pids = pids(&server, 4).await;
+    client.close().await;
+    sshops_testkit::eventually("all to end", || !pids.iter().copied().any(alive));
+}
+
+#[tokio::test]
+async fn a_command_that_has_used_up_the_process_limit_is_stopped() {
+    for trap in ["", "$SIG{TERM} = 'IGNORE';"] {
+        let server = start!(Server::builder().account().process_limit(20));
+        let program = format!(
+            "{trap} while (defined(my $pid = fork)) {{ $pid or sleep 300 }} $| = 1; print 'full'; sleep 300"
+        );
+        let mut child =
+            snow(&server).await.command("perl").args(["-e", &program]).spawn().await.unwrap();
+        assert_eq!(child.next().await, Some(sshops::Chunk::Stdout("full".into())));
+        assert!(child.stop().await.unwrap().stopped(), "{trap}");
+        assert_eq!(server.inside("pgrep -u tester -x perl -r R,S || true"), "");
+    }
+}
+
+#[tokio::test]
+async fn closing_the_client_stops_sixty_commands() {
+    let server = Server::start();
+    let client = client(&server);
+    let snow = client.host("snow").await.unwrap();
+    let spawns = (0..60).map(|_| snow.shell("trap '' TERM; echo $$ >>pids; sleep 300").spawn());
+    let _children = futures::future::try_join_all(spawns).await.unwrap();
+    let pids = pids(&server, 60).await;
+    client.close().await;
+    // Blocks the runtime, as the end of a program would.
+    sshops_testkit::eventually("all to end", || !pids.iter().copied().any(alive));
+}
+
+#[tokio::test]
+async fn cancelled_sudo_commands_leave_no_helper_behind() {
+    let server = start!(Server::builder().sudoer());
+    let snow = snow(&server).await;
+    stdout(snow.shell("sudo true")).await;
+    for millis in (0..100).map(|n| n * 6 / 10) {
+        let command = snow.shell("sudo sleep 300").into_future();
+        assert!(tokio::time::timeout(Duration::from_millis(millis), command).await.is_err());
+    }
+    eventually("the helpers to go", || litter(server.home()).is_empty()).await;
+}

@@ -93,6 +93,17 @@ impl Builder {
         self
     }
 
+    /// Lets the account have this many processes. It gets a user id of its own, since the kernel
+    /// counts by that. Implies [`account`](Self::account).
+    pub fn process_limit(self, processes: usize) -> Self {
+        self.account().setup(format!(
+            "sed -i \"s/^tester:x:[0-9]*/tester:x:$((1000000 + $$))/\" /etc/passwd
+            chown -R tester \"$REMOTE_HOME\"
+            echo 'tester - nproc {processes}' >/etc/security/limits.conf
+            echo 'session required pam_limits.so' >>/etc/pam.d/sshd"
+        ))
+    }
+
     /// Starts the server, or [`skip`]s for want of root or a program.
     #[track_caller]
     pub fn start(self) -> Option<Server> {
