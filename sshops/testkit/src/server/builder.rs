@@ -24,6 +24,7 @@ pub struct Builder {
     pub(super) sudoers: Vec<String>,
     pub(super) setup: Vec<String>,
     pub(super) stores_secret: bool,
+    pub(super) systemd: bool,
     shell: Option<String>,
 }
 
@@ -104,6 +105,15 @@ impl Builder {
         ))
     }
 
+    /// Boots a whole host: systemd as pid 1 with journald and logind, on a throwaway copy of this
+    /// machine's root, in a network of its own. OpenSSH runs as `ssh.service` on port 22 from
+    /// /etc/ssh/sshd_config, and a logout kills the session's processes. nginx, nftables and podman
+    /// can be started inside. Implies [`account`](Self::account).
+    pub fn systemd(mut self) -> Self {
+        self.systemd = true;
+        self.account()
+    }
+
     /// Starts the server, or [`skip`]s for want of root or a program.
     #[track_caller]
     pub fn start(self) -> Option<Server> {
@@ -125,6 +135,11 @@ impl Builder {
         }
         if !self.sudoers.is_empty() {
             tools::find("sudo")?;
+        }
+        if self.systemd {
+            for program in ["systemctl", "dbus-daemon", "ip", "pgrep"] {
+                tools::find(program)?;
+            }
         }
         Ok(Programs {
             daemon: match self.kind {

@@ -4,6 +4,7 @@ mod accounts;
 mod builder;
 mod layout;
 mod listener;
+mod relay;
 mod sandbox;
 mod settings;
 
@@ -20,8 +21,8 @@ pub use accounts::PASSWORD;
 pub use builder::Builder;
 
 use crate::keys::{keygen, public_key};
-use crate::port::Port;
-use crate::{Link, tools};
+use crate::port::{Acceptor, Port};
+use crate::{Link, eventually, tools};
 use builder::{Kind, Programs};
 use layout::{Layout, write};
 use listener::Listener;
@@ -34,6 +35,8 @@ pub struct Server {
     user: String,
     argv: Vec<OsString>,
     listener: Mutex<Option<Listener>>,
+    /// In place of `listener`, where systemd runs the daemon.
+    relay: Option<Acceptor>,
     sandbox: Sandbox,
     port: Port,
 }
@@ -75,7 +78,8 @@ impl Server {
         // From here the supervisor removes the directory.
         let _ = dir.keep();
         let sandbox = Sandbox::start(builder, programs, &layout);
-        let server = Self { layout, user, argv, listener: Mutex::default(), sandbox, port };
+        let relay = sandbox.systemd().map(|pid| relay::start(&port, pid));
+        let server = Self { layout, user, argv, listener: Mutex::default(), relay, sandbox, port };
         server.add_host("snow", "");
         if builder.stores_secret {
             server.store_secret("snow", PASSWORD);
@@ -194,6 +198,9 @@ impl Server {
 
     /// The daemon's log so far, across restarts.
     pub fn log(&self) -> String {
+        if self.relay.is_some() {
+            return self.inside("{ journalctl --sync; journalctl -o cat -t sshd; } 2>&1 || true");
+        }
         String::from_utf8_lossy(&fs::read(&self.layout.log).unwrap_or_default()).into_owned()
     }
 
@@ -204,7 +211,11 @@ impl Server {
     }
 
     /// Kills the listener and its connections. Remote commands and mounts survive.
+    /// Under systemd, it stops `ssh.service`, and the connections survive too.
     pub fn stop(&self) {
+        if self.relay.is_some() {
+            self.inside("systemctl stop ssh");
+        }
         if let Some(listener) = self.listener.lock().unwrap().take() {
             self.sandbox.note_listener(None);
             listener.crash();
@@ -213,6 +224,10 @@ impl Server {
 
     /// Listens again on the same port.
     pub fn resume(&self) {
+        if self.relay.is_some() {
+            let start = || self.sandbox.command("systemctl").args(["start", "ssh"]).output();
+            return eventually("systemd starts sshd", || start().is_ok_and(|o| o.status.success()));
+        }
         self.listener.lock().unwrap().get_or_insert_with(|| {
             let mut command = self.sandbox.command(&self.argv[0]);
             let listener =

@@ -29,6 +29,8 @@ pub(super) struct Sandbox {
     supervisor: Child,
     /// A process in the mount namespace, if there is one.
     holder: Option<u32>,
+    /// The holder is systemd, with every namespace of its own.
+    systemd: bool,
     environment: Vec<(&'static str, OsString)>,
 }
 
@@ -36,6 +38,15 @@ impl Sandbox {
     pub fn start(builder: &Builder, programs: &Programs, layout: &Layout) -> Self {
         write(&layout.kit.join("namespace.sh"), 0o600, include_str!("namespace.sh"));
         write(&layout.kit.join("setup.sh"), 0o600, &builder.setup.join("\n"));
+        write(&layout.kit.join("boot.sh"), 0o600, include_str!("boot.sh"));
+        let script = match builder.systemd {
+            true => include_str!("machine.sh"),
+            false => include_str!("supervisor.sh"),
+        };
+        let unpacked = programs
+            .daemon
+            .starts_with(tools::directory())
+            .then(|| tools::directory().join("root"));
         let mut environment = vec![
             ("PATH", PATH.into()),
             ("DIR", layout.dir.clone().into()),
@@ -44,12 +55,13 @@ impl Sandbox {
         let flag = |set: bool| if set { "yes" } else { "" };
         let mut errors: File = tempfile::tempfile().expect("create a file for set-up errors");
         let supervisor = Command::new("/bin/sh")
-            .args(["-c", concat!("umask 022\n", include_str!("supervisor.sh"))])
+            .args(["-c", &format!("umask 022\n{script}")])
             .env_clear()
             .envs(environment.clone())
             .env("NAMESPACE", flag(programs.nss_wrapper.is_none()))
             .env("VAR_EMPTY", flag(builder.kind == Kind::OpenSsh10))
             .env("BUSYBOX", programs.busybox.clone().unwrap_or_default())
+            .env("UNPACKED", unpacked.unwrap_or_default())
             .current_dir("/")
             // Ctrl-C must not reach it.
             .process_group(0)
@@ -72,7 +84,7 @@ impl Sandbox {
             }
         }
 
-        let mut sandbox = Self { supervisor, holder: None, environment };
+        let mut sandbox = Self { supervisor, holder: None, systemd: builder.systemd, environment };
         let mut line = String::new();
         let _ = BufReader::new(sandbox.supervisor.stdout.take().unwrap()).read_line(&mut line);
         let Ok(holder) = line.trim().parse() else {
@@ -83,12 +95,22 @@ impl Sandbox {
         sandbox
     }
 
-    /// A command that sees what the server sees. It keeps its process id on the way in.
+    /// The id of the host's pid 1, if it has one of its own.
+    pub fn systemd(&self) -> Option<u32> {
+        self.holder.filter(|_| self.systemd)
+    }
+
+    /// A command that sees what the server sees. Without systemd it keeps its process id.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = match self.holder {
             Some(pid) => {
                 let mut nsenter = tools::command("nsenter");
-                nsenter.arg(format!("--mount=/proc/{pid}/ns/mnt"));
+                match self.systemd {
+                    true => {
+                        nsenter.arg(format!("--target={pid}")).args(["-m", "-u", "-i", "-n", "-p"])
+                    }
+                    false => nsenter.arg(format!("--mount=/proc/{pid}/ns/mnt")),
+                };
                 nsenter
             }
             None => Command::new(tool("env").unwrap_or_else(|| "/usr/bin/env".into())),

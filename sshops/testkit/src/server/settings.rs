@@ -32,7 +32,10 @@ pub(super) fn daemon(
         return argv;
     }
 
-    let mut config = format!("ListenAddress 127.0.0.1:{port}\n");
+    let mut config = match builder.systemd {
+        true => "Include /etc/ssh/sshd_config.d/*.conf\n".to_owned(),
+        false => format!("ListenAddress 127.0.0.1:{port}\n"),
+    };
     for key in host_keys {
         config += &format!("HostKey \"{}\"\n", key.display());
     }
@@ -56,6 +59,7 @@ fn sshd_defaults(builder: &Builder, programs: &Programs, layout: &Layout) -> Str
     let sftp = helper("sftp-server")
         .or_else(|| tool("sftp-server"))
         .filter(|path| !builder.account || open_to_all(path))
+        .filter(|path| !builder.systemd || path.starts_with("/usr"))
         .unwrap_or_else(|| "internal-sftp".into());
 
     let mut text = format!(

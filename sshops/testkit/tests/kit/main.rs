@@ -4,6 +4,7 @@ mod link;
 mod mcp;
 mod released;
 mod server;
+mod systemd;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
