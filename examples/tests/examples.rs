@@ -109,3 +109,41 @@ fn inventory_reaches_its_hosts_and_refuses_an_impostor() {
     assert_eq!(read(web.home().join("log")), "ran\n");
     assert_eq!(gate.logins(), 1);
 }
+
+/// Two servers, known to the first one's client as `snow` and `other`.
+fn pair(other: Server) -> (Server, Server) {
+    let snow = Server::start();
+    snow.append_config(&other.host_block("other", ""));
+    put(snow.home().join("site/a b/data"), 0o640, "0123456789abcdef".repeat(500_000));
+    (snow, other)
+}
+
+fn tar_pipe(snow: &Server, source: &str, target: &str) -> (bool, String) {
+    run(snow.command(env!("CARGO_BIN_EXE_tar-pipe")).args(["snow", source, "other", target]))
+}
+
+#[test]
+fn tar_pipe_copies_a_directory_between_hosts() {
+    let (snow, other) = pair(Server::start());
+    let (succeeded, printed) = tar_pipe(&snow, "site", "~");
+    assert!(succeeded, "{printed}");
+    assert!(read(other.home().join("a b/data")) == read(snow.home().join("site/a b/data")));
+}
+
+#[test]
+fn tar_pipe_names_a_missing_source() {
+    let (snow, _other) = pair(Server::start());
+    let (succeeded, printed) = tar_pipe(&snow, "nowhere", "~");
+    assert!(!succeeded);
+    assert!(printed.contains("nowhere"), "{printed}");
+}
+
+#[test]
+fn tar_pipe_fails_on_a_full_disk() {
+    let setup =
+        r#"mkdir "$REMOTE_HOME/small"; mount -t tmpfs -o size=64k small "$REMOTE_HOME/small""#;
+    let (snow, _other) = pair(start!(Server::builder().setup(setup)));
+    let (succeeded, printed) = tar_pipe(&snow, "site", "small");
+    assert!(!succeeded);
+    assert!(printed.contains("other: the command exited with 2"), "{printed}");
+}

@@ -67,7 +67,8 @@ pub(super) fn find(word: &str) -> Option<(&'static str, Handling)> {
 /// An honoured keyword that `word` is one slip away from.
 pub(super) fn near(word: &str) -> Option<&'static str> {
     let word = word.to_ascii_lowercase();
-    HONOURED.split(' ').find(|name| strsim::osa_distance(&name.to_ascii_lowercase(), &word) == 1)
+    let mut similar = HONOURED.split(' ').filter(|name| name.len().abs_diff(word.len()) <= 1);
+    similar.find(|name| strsim::osa_distance(&name.to_ascii_lowercase(), &word) == 1)
 }
 
 pub(super) fn refused() -> impl Iterator<Item = &'static str> {

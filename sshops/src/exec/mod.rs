@@ -37,5 +37,7 @@ pub use spec::{Pty, Sudo};
 pub(crate) use stop::{Whom, stop_processes};
 pub(crate) use sudo::mask_password;
 pub(crate) use supervise::Plumbing;
+#[cfg(any(fuzzing, test))]
+pub(crate) use {marker::Piece, marker::Scanner, reply::Reply};
 
 pub(crate) use crate::output::{Capture, Status};

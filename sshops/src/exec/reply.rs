@@ -17,7 +17,7 @@ const MAX_MESSAGE: usize = 16 << 10;
 /// File systems refuse writes a little before their last block is taken.
 const NEARLY_FULL_KIB: i64 = 64;
 
-pub(super) struct Reply {
+pub(crate) struct Reply {
     /// Such as `the search script`.
     subject: String,
     scanner: Scanner,

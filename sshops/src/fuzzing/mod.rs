@@ -1,16 +1,28 @@
 //! What must hold of each parser, whatever its input. The targets in `fuzz/` call these, and so do
 //! the tests, with the seeds there.
 
+mod health;
+mod job_record;
 mod known_hosts;
+mod markers;
 mod ssh_config;
 
+pub use health::check as health;
+pub use job_record::check as job_record;
 pub use known_hosts::check as known_hosts;
+pub use markers::check as markers;
 pub use ssh_config::check as ssh_config;
 
 #[test]
 fn every_seed_passes() {
     type Check = fn(&[u8]);
-    let targets: &[(&str, Check)] = &[("known_hosts", known_hosts), ("ssh_config", ssh_config)];
+    let targets: &[(&str, Check)] = &[
+        ("health", health),
+        ("job_record", job_record),
+        ("known_hosts", known_hosts),
+        ("markers", markers),
+        ("ssh_config", ssh_config),
+    ];
     for (name, check) in targets {
         let seeds = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds").join(name);
         for seed in seeds.read_dir().unwrap().map(|entry| entry.unwrap().path()) {

@@ -13,7 +13,7 @@
 //! # Ok(()) }
 //! ```
 
-mod record;
+pub(crate) mod record;
 mod script;
 mod start;
 

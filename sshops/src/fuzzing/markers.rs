@@ -1,0 +1,68 @@
+//! The input is a packet size, and then a stream in which the byte 1 stands for a marker's start.
+
+use bytes::Bytes;
+
+use crate::exec::{Piece, Reply, Scanner};
+use crate::{Chunk, Status};
+
+const NONCE: &str = "abab";
+const START: &[u8] = b"\x1eabab ";
+
+/// The data before each marker with that marker's body, and the data after the last.
+type Parts = (Vec<(Vec<u8>, String)>, Vec<u8>);
+
+/// The framing in its plainest form, which needs the whole stream.
+fn expected(mut stream: &[u8]) -> Parts {
+    let (mut marks, mut data) = (Vec::new(), Vec::new());
+    while let Some((&first, rest)) = stream.split_first() {
+        let body = stream.strip_prefix(START).unwrap_or_default();
+        if let Some(length) = body.iter().take(32).position(|&byte| byte == 0x1f) {
+            let mark = String::from_utf8_lossy(&body[..length]).into_owned();
+            marks.push((std::mem::take(&mut data), mark));
+            stream = &body[length + 1..];
+        } else {
+            data.push(first);
+            stream = rest;
+        }
+    }
+    (marks, data)
+}
+
+fn scan(stream: &[u8], packet: usize) -> Parts {
+    let (mut scanner, mut marks, mut data) = (Scanner::new(NONCE), Vec::new(), Vec::new());
+    for mut chunk in stream.chunks(packet).map(Bytes::copy_from_slice) {
+        while let Some(piece) = scanner.next(&mut chunk) {
+            match piece {
+                Piece::Data(more) => data.extend(more),
+                Piece::Mark(mark) => marks.push((std::mem::take(&mut data), mark)),
+            }
+        }
+    }
+    let held = scanner.flush();
+    assert!(held.len() < START.len() + 32, "more than a marker was held back");
+    data.extend(held);
+    (marks, data)
+}
+
+/// No byte is lost or invented wherever packets end, and only a first marker `ok` is a success.
+pub fn check(input: &[u8]) {
+    let Some((&packet, input)) = input.split_first() else { return };
+    let packet = usize::from(packet) + 1;
+    let stream = Vec::from_iter(input.split(|&byte| byte == 1)).join(START);
+    let parts = expected(&stream);
+    assert_eq!(scan(&stream, packet), parts);
+
+    let mut reply = Reply::new("fuzz", NONCE);
+    for chunk in stream.chunks(packet).map(Bytes::copy_from_slice) {
+        reply.feed(Chunk::Stdout(chunk));
+    }
+    let is_ok = parts.0.first().is_some_and(|(_, mark)| mark == "ok");
+    for status in [Status::Exited(0), Status::Exited(1), Status::Lost] {
+        let result = reply.result(&status);
+        assert_eq!(result.is_ok(), is_ok);
+        assert!(!result.is_err_and(|error| error.to_string().contains('\x1b')), "a raw escape");
+    }
+    if let Some((output, _)) = parts.0.first() {
+        assert_eq!(&Vec::from_iter(reply.output.iter().flatten().copied()), output);
+    }
+}
