@@ -165,7 +165,10 @@ fn show_listing(context: &Context, listing: Listing) -> Result<u8> {
             .as_ref()
             .map(|target| format!(" -> {}", printable(target)))
             .unwrap_or_default();
-        let flag = if entry.lossy_name { " [name is not UTF-8]" } else { "" };
+        let exact = entry.exact_name.as_deref().map(printable);
+        let flag = exact
+            .map(|name| format!(" [name is not UTF-8; in a path, write {name}]"))
+            .unwrap_or_default();
         let size = if readable { frontend::size(entry.size) } else { entry.size.to_string() };
         let (owner, group) = (printable(&entry.owner), printable(&entry.group));
         vec![
@@ -191,6 +194,7 @@ fn show_listing(context: &Context, listing: Listing) -> Result<u8> {
 }
 
 fn show_matches(context: &Context, found: &Matches) -> Result<u8> {
+    const SKIPPED_SHOWN: usize = 20;
     context.show(found, |out| {
         found.matches.iter().try_for_each(|line| {
             let mark = if line.context { '-' } else { ':' };
@@ -204,6 +208,15 @@ fn show_matches(context: &Context, found: &Matches) -> Result<u8> {
         })
     })?;
     note_gaps(context, found.truncated.then_some("--max-matches"), &found.unreadable);
+    if !context.json {
+        let named = &found.skipped[..found.skipped.len().min(SKIPPED_SHOWN)];
+        for skipped in named {
+            output::note(format!("skipped {}: {}", printable(&skipped.path), skipped.reason));
+        }
+        if let more @ 1.. = found.more_skipped + (found.skipped.len() - named.len()) as u64 {
+            output::note(format!("{more} more skipped"));
+        }
+    }
     if found.matches.is_empty() && !context.json {
         output::note("no match");
     }

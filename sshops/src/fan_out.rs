@@ -165,7 +165,7 @@ impl FanOut {
         }
         let admitted = self.admit().await?;
         let commands = admitted.iter().filter_map(|(_, admitted)| admitted.as_ref().ok());
-        let routes = commands.map(|(command, _)| &*command.host.peer.route);
+        let routes = commands.map(|(command, _)| &**command.host.peer.route());
         let concurrency = self.concurrency.min(budget::hosts_at_a_time(routes));
         let (total, fail_fast, kept_connected) =
             (admitted.len(), self.fail_fast, self.kept_connected);

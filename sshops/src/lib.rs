@@ -32,8 +32,7 @@
 //! # Limits
 //!
 //! Everything runs on a Tokio runtime with I/O and time enabled, on a Unix-like system. A host
-//! without a POSIX shell runs plain commands only. A remote file whose name is not UTF-8 is listed,
-//! but cannot be opened.
+//! without a POSIX shell runs plain commands only.
 
 #![warn(missing_docs, missing_debug_implementations)]
 

@@ -21,20 +21,27 @@ pub fn word(text: &str) -> String {
     quoted + "'"
 }
 
-pub(crate) fn words<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
-    let quoted: Vec<_> = words.into_iter().map(|w| word(w.as_ref())).collect();
-    quoted.join(" ")
-}
-
 /// Quotes a remote path for the wrapper's shell, which keeps the login user's home in `_home`.
 ///
 /// The result is absolute, so it is never read as an option and `CDPATH` does not apply to it.
 pub(crate) fn path(path: &str) -> String {
     match path.strip_prefix("~/") {
         _ if path == "~" => "\"$_home\"".to_owned(),
-        None if path.starts_with('/') => word(path),
-        below_home => format!("\"$_home\"/{}", word(below_home.unwrap_or(path))),
+        None if path.starts_with('/') => path_word(path),
+        below_home => format!("\"$_home\"/{}", path_word(below_home.unwrap_or(path))),
     }
+}
+
+/// A command is text, so the shell itself makes each byte that is not UTF-8.
+fn path_word(path: &str) -> String {
+    let mut quoted = String::new();
+    for chunk in crate::remote_path::to_bytes(path).utf8_chunks() {
+        quoted += &word(chunk.valid());
+        for byte in chunk.invalid() {
+            _ = write!(quoted, r#""$(printf '\{byte:o}')""#);
+        }
+    }
+    quoted
 }
 
 /// One line of printable ASCII that `printf %b` turns back into `text`.

@@ -13,6 +13,8 @@ use super::{count, lines};
 use crate::tool::{Call, Tool, about};
 
 const DEFAULT_MATCHES: usize = 200;
+/// A tree such as /etc holds hundreds of symlinks, which must not crowd out the matches.
+const SKIPPED_BYTES: usize = 1500;
 
 fn gaps(truncated: bool, advice: &str, unreadable: &[String]) -> impl Iterator<Item = String> {
     let unreadable = (!unreadable.is_empty()).then(|| {
@@ -133,7 +135,10 @@ impl Tool for ListDirectory {
         let entries = listing.entries.iter().map(|entry| {
             let target =
                 entry.target.as_ref().map(|target| format!(" -> {target}")).unwrap_or_default();
-            let flag = if entry.lossy_name { " [name is not UTF-8]" } else { "" };
+            let exact = entry.exact_name.as_deref().map(printable);
+            let flag = exact
+                .map(|name| format!(" [name is not UTF-8; in a path, write {name}]"))
+                .unwrap_or_default();
             let (kind, time) = (name_of(entry.file_type), timestamp(entry.mtime));
             printable(&format!(
                 "{kind} {:03o} {}:{} {} {time} {}{target}{flag}",
@@ -210,7 +215,8 @@ impl Tool for SearchFiles {
                 found.truncated,
                 "there may be more; narrow it, or raise max_matches",
                 &found.unreadable,
-            ),
+            )
+            .chain(skipped(found)),
         )
     }
 }
@@ -218,5 +224,18 @@ impl Tool for SearchFiles {
 fn cap_matches(mut found: Matches, cap: usize) -> Matches {
     found.truncated |= fit(&mut found.matches, cap, |line| line.path.len() + line.text.len() + 8)
         | fit(&mut found.unreadable, cap / 4, String::len);
+    let named = found.skipped.len();
+    fit(&mut found.skipped, (cap / 4).min(SKIPPED_BYTES), |skipped| {
+        skipped.path.len() + skipped.reason.len()
+    });
+    found.more_skipped += (named - found.skipped.len()) as u64;
     found
+}
+
+fn skipped(found: &Matches) -> impl Iterator<Item = String> {
+    let named = found
+        .skipped
+        .iter()
+        .map(|skipped| format!("skipped {}: {}", printable(&skipped.path), skipped.reason));
+    named.chain((found.more_skipped > 0).then(|| format!("{} more skipped", found.more_skipped)))
 }

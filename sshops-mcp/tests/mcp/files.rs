@@ -52,7 +52,7 @@ fn a_listing_explains_its_values_and_no_name_can_forge_a_line() {
     assert_eq!(Vec::from_iter(legend.keys()), ["entries[].type=file"]);
     put(server.home().join("d/\x1b[2J"), 0o644, "needle\n");
     let found = mcp.on_snow("ssh_search", json!({"pattern": "ne+dle", "path": "d"})).ok();
-    assert!(!found.says(&[":1:needle\n[unreadable", "evil"]).text.contains('\x1b'));
+    assert!(!found.says(&[":1:needle"]).text.contains('\x1b'));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::pool::{Kept, Peer};
 use crate::util::lock;
 
 /// What scripts choose between. A tool that is installed later is seen after the next `check`.
-const TOOLS: [&str; 7] = ["sudo", "doas", "sha256sum", "shasum", "getfacl", "setfacl", "tar"];
+const TOOLS: [&str; 2] = ["sha256sum", "shasum"];
 
 #[derive(Debug)]
 pub(crate) struct Facts {

@@ -8,7 +8,6 @@ mod facts;
 mod framed;
 mod guess;
 mod launch;
-mod legacy;
 mod marker;
 mod outlet;
 mod reply;
@@ -28,7 +27,6 @@ pub use duplex::Chunk;
 pub(crate) use elevation::Elevation;
 pub(crate) use facts::{facts, forget_facts};
 pub(crate) use guess::mentions_sudo;
-pub(crate) use legacy::{Process, run, spawn, start};
 pub use outlet::ChildOutput;
 pub(crate) use script::{Dialog, Script};
 pub(crate) use shell::LoginShell;
@@ -40,4 +38,4 @@ pub(crate) use supervise::Plumbing;
 #[cfg(any(fuzzing, test))]
 pub(crate) use {marker::Piece, marker::Scanner, reply::Reply};
 
-pub(crate) use crate::output::{Capture, Status};
+pub(crate) use crate::output::Capture;

@@ -132,10 +132,6 @@ impl Spec {
         self.serves_sudo = mode == Sudo::Auto;
     }
 
-    pub fn with_input(self, input: Input) -> Self {
-        Self { input, ..self }
-    }
-
     /// The first option in use that only a POSIX shell can provide.
     pub fn wrapper_option(&self) -> Option<&'static str> {
         let options = [

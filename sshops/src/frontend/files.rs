@@ -144,6 +144,7 @@ impl ListReport {
                 + [&entry.name, &entry.owner, &entry.group]
                     .into_iter()
                     .chain(&entry.target)
+                    .chain(&entry.exact_name)
                     .map(String::len)
                     .sum::<usize>()
         };
@@ -161,7 +162,7 @@ impl ListReport {
             if entry.lossy_name {
                 legend.insert(
                     "entries[].lossy_name=true".to_owned(),
-                    "the real name is not UTF-8; reach the file with a command",
+                    "the real name is not UTF-8; use exact_name in a path",
                 );
             }
         }

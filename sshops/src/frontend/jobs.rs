@@ -61,7 +61,7 @@ impl<S: Store> Recorder<S> {
     async fn password_for(&self, host: &Host, job: &JobInfo) -> Option<Secret> {
         match self.password_of(host) {
             None if self.masks && job.sudo != Sudo::Never => {
-                host.peer.pool.credentials.stored(&host.peer.route.host).await.ok()?
+                host.peer.credentials().stored(host.peer.config()).await.ok()?
             }
             at_hand => at_hand,
         }

@@ -71,7 +71,7 @@ impl<S: Store> Recorder<S> {
     }
 
     pub(super) fn password_of(&self, host: &Host) -> Option<Secret> {
-        self.masks.then(|| host.peer.pool.credentials.at_hand(&host.peer.route.host)).flatten()
+        self.masks.then(|| host.peer.credentials().at_hand(host.peer.config())).flatten()
     }
 
     /// An error means that the command did not start.

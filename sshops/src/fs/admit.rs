@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{FileType, Fs, if_found, resolve};
+use super::context::{Fs, if_found};
 use crate::error::{Result, bail};
 use crate::policy::{Access, Action, Operation, ResolvedPath, Ticket};
 use crate::remote_path;
-use crate::sftp::Sftp;
+use crate::sftp::{FileType, Sftp, add_entry};
 
 /// How an operation treats its path.
 #[derive(Clone, Copy)]
@@ -29,47 +29,46 @@ pub(super) fn below(operation: &Operation, name: &str) -> Operation {
     for path in resolved.chain(&mut operation.path) {
         *path = remote_path::join(path, name);
     }
-    if let Some(local) = operation.local_path.as_mut().filter(|_| !name.is_empty()) {
-        local.push(name);
-    }
     operation
 }
 
 impl Fs {
     pub(super) fn operation(&self, action: Action, path: &str) -> Result<Operation> {
-        remote_path::validate(path).map_err(|error| error.context(self.host.name()))?;
+        remote_path::validate(path).map_err(|error| error.on_host(self.host.name()))?;
         Ok(Operation {
-            sudo: self.as_root,
+            sudo: self.elevation.is_some(),
             path: Some(path.to_owned()),
             ..self.host.operation(action)
         })
     }
 
     /// Runs `work` if the policy allows `action` on `path`.
-    pub(super) async fn guarded<T>(
+    pub(super) fn guarded<T>(
         &self,
         action: Action,
         path: &str,
         reach: Reach,
         work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        let detail = reach.tree.then(|| "with all that is below it".to_owned());
-        let mut ticket = self.host.begin(Operation { detail, ..self.operation(action, path)? })?;
-        let result = async {
-            let operation = ticket.operation.clone();
-            self.check(&mut ticket, vec![operation], reach).await?;
+    ) -> impl Future<Output = Result<T>> {
+        let (work, detail) =
+            (Box::pin(work), reach.tree.then(|| "with all that is below it".to_owned()));
+        let admit_and_work = move |ticket: Ticket| async move {
+            Box::pin(self.check(&ticket, vec![ticket.operation.clone()], reach)).await?;
             ticket.approve().await?;
             work.await
         };
-        let result = result.await;
-        ticket.end(result)
+        async move {
+            self.host
+                .gated(Operation { detail, ..self.operation(action, path)? }, admit_and_work)
+                .await
+        }
     }
 
     /// Checks each operation on its own path. For a tree, the names below the first one's path are
     /// then checked under all of them.
     pub(super) async fn check(
         &self,
-        ticket: &mut Ticket,
+        ticket: &Ticket,
         mut operations: Vec<Operation>,
         reach: Reach,
     ) -> Result<()> {
@@ -81,7 +80,7 @@ impl Fs {
         let (Some(sftp), Some(first)) = (sftp.filter(|_| reach.tree), operations.first()) else {
             return Ok(());
         };
-        let root = remote_path::absolute(&sftp.home, first.path.as_deref().unwrap_or_default());
+        let root = self.absolute(&sftp, first.path.as_deref().unwrap_or_default()).await?;
         let mut names = Vec::new();
         let walk = async {
             let attrs =
@@ -89,15 +88,11 @@ impl Fs {
             if if_found(attrs)?.is_none_or(|attrs| attrs.kind != FileType::Dir) {
                 return Ok(Vec::new());
             }
-            sftp.walk(&root, |found| {
-                super::transfer::collect(&mut names, found.name).map(|()| true)
-            })
-            .await
+            sftp.walk(&root, |found| add_entry(&mut names, found.name).map(|()| true)).await
         };
         let unreadable = self.in_time(&sftp, walk).await?;
-        // SFTP cannot enter a name that is not UTF-8, but grep and rename can reach below it.
-        let hidden = |name: &&String| first.access == Access::Write || crate::sftp::is_lossy(name);
-        if let Some(name) = unreadable.iter().find(hidden) {
+        // A rename moves even what cannot be read.
+        if let Some(name) = unreadable.first().filter(|_| first.access == Access::Write) {
             bail!(
                 Policy,
                 "refused: the policy needs to see everything below {root:?}, and {name:?} cannot \
@@ -128,13 +123,12 @@ impl Fs {
                  on this host"
             );
         };
-        let path = remote_path::absolute(&sftp.home, path);
-        let real = self.in_time(&sftp, resolve::real(&sftp, &path, follows)).await?;
-        operation.resolved = Some(ResolvedPath {
-            normalised: remote_path::normalise(&path),
-            real,
-            home: sftp.home.clone(),
-        });
+        let resolve = async {
+            let (home, path) = (sftp.home().await?, sftp.absolute(path).await?);
+            let real = sftp.real_path(&path, follows).await?;
+            Ok(ResolvedPath { normalised: remote_path::normalise(&path), real, home })
+        };
+        operation.resolved = Some(self.in_time(&sftp, resolve).await?);
         Ok(Some(sftp))
     }
 }

@@ -1,99 +1,246 @@
-//! The shell step beside a write. The host's side is `attributes.sh`.
+//! What only a shell can see of a file, or carry over to its successor. The host's side is
+//! `attributes.sh`.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::fmt::Write;
 
 use tokio::task::JoinHandle;
 
-use super::{Fs, IN_PLACE};
-use crate::error::{ErrorKind, Result, bail};
-use crate::exec::{self, Input, Process, Spec};
-use crate::quote;
+use super::backend::{self, Owner, Settings};
+use super::context::{Fs, IN_PLACE};
+use super::serde_forms::UNCHECKED;
+use super::temporary::is_token;
+use crate::error::{ErrorKind, Result, bail, err};
+use crate::exec::{self, Dialog, Script};
+use crate::remote_path;
+use crate::sftp::Target;
 
-/// An account that is forced into an SFTP server says nothing at all.
-const FIRST_SHELL_LIMIT: Duration = Duration::from_secs(4);
+/// The functions that the other scripts call.
+pub(super) const FUNCTIONS: &str = include_str!("attributes.sh");
 
-pub(super) const ATTRIBUTES: [&str; 3] = ["acl", "xattrs", "selinux"];
-pub(super) const HARD_LINKS: &str = "hard_links";
+/// What became of a file's ACL.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Acl {
+    /// Or there was none.
+    Kept,
+    /// There is one, on the old file or inherited by the new, and the host cannot set it right.
+    Lost,
+    /// The host cannot tell whether there is one.
+    Unseen,
+}
 
-/// The step while it starts. If it is dropped, the shell sees its input end and exits.
-pub(super) struct Probing(JoinHandle<Result<Option<Probe>>>);
+/// What the new file has of the old one's attributes.
+pub(super) struct Carried {
+    pub acl: Acl,
+    pub unchecked: Vec<&'static str>,
+}
 
-pub(super) struct Probe {
-    shell: Process,
-    limit: Duration,
+impl Carried {
+    pub fn without_shell(free_of_acl: bool) -> Self {
+        let acl = if free_of_acl { Acl::Kept } else { Acl::Unseen };
+        Self {
+            acl,
+            unchecked: UNCHECKED
+                .into_iter()
+                .filter(|name| *name != "acl" || !free_of_acl)
+                .collect(),
+        }
+    }
+
+    /// From the two words that `copy_attributes` sets.
+    pub fn parse<'a>(words: &mut impl Iterator<Item = &'a str>) -> Option<Self> {
+        let acl = match words.next()? {
+            "kept" => Acl::Kept,
+            "lost" => Acl::Lost,
+            _ => Acl::Unseen,
+        };
+        let mut unchecked = if acl == Acl::Kept { vec![] } else { vec!["acl"] };
+        if words.next()? != "kept" {
+            unchecked.extend(["xattrs", "selinux"]);
+        }
+        Some(Self { acl, unchecked })
+    }
+
+    /// In a file with an ACL, the mode's group bits are the most that any entry grants. Without the
+    /// ACL, the file's group would get them all.
+    pub fn refuse_if_wider(&self, target: &Target, settings: Settings) -> Result<()> {
+        let Some(old) = target.existing.filter(|_| settings.mode.is_none()) else { return Ok(()) };
+        let why = match self.acl {
+            Acl::Lost => "it has or would inherit an ACL, which the host's tools cannot set",
+            // This is how a private file with one entry looks.
+            Acl::Unseen if old.mode & 0o027 == 0o020 => {
+                "its mode suggests an ACL, which this host cannot show or copy"
+            }
+            _ => return Ok(()),
+        };
+        bail!(
+            Unsupported,
+            "{:?} was left as it was: {why}, so a new file could be open to more users. Use \
+             {IN_PLACE}, or a write with a mode",
+            target.path
+        )
+    }
+}
+
+/// What decides whether a rename may replace a file.
+#[derive(Clone, Copy)]
+pub(super) struct OldFile {
     pub links: u64,
     pub writable: bool,
+}
+
+impl OldFile {
+    pub fn check_replaceable(self, path: &str) -> Result<()> {
+        match self {
+            Self { writable: false, .. } => Err(backend::read_only(path)),
+            Self { links: links @ 2.., .. } => Err(backend::hard_linked(path, links)),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// An [`Inspection`] while it starts. If it is dropped, the shell sees its input end and exits.
+pub(super) struct Inspecting(JoinHandle<Result<Option<Inspection>>>);
+
+/// A shell that has looked at the old file, and waits for the new one. See `inspect.sh`.
+pub(super) struct Inspection {
+    shell: Dialog,
+    pub old: OldFile,
     /// Only if the size is unchanged and the host has `sha256sum`.
     pub sha256: Option<String>,
 }
 
-impl Probing {
-    pub fn start(fs: &Fs, target: &str, new_size: u64) -> Self {
-        let args = format!("{} {new_size}", quote::word(target));
-        let spec =
-            fs.script("attributes", include_str!("attributes.sh"), &args).with_input(Input::Open);
-        let (peer, limit) = (fs.peer().clone(), fs.limit());
+impl Inspecting {
+    pub fn start(fs: &Fs, target: &str, new_size: Option<u64>) -> Self {
+        let script = fs.script("attributes", &[FUNCTIONS, include_str!("inspect.sh")].concat());
+        let script =
+            script.path(target).arg(new_size.map(|size| size.to_string()).unwrap_or_default());
+        let peer = fs.peer().clone();
         Self(tokio::spawn(async move {
-            if peer.lacks_shell.load(Relaxed) {
-                return Ok(None);
-            }
-            let has_shell = || {
-                peer.members()
-                    .iter()
-                    .any(|member| member.state::<exec::LoginShell>().0.get().is_some())
-            };
-            let timeout = Some(if has_shell() { limit } else { limit.min(FIRST_SHELL_LIMIT) });
-            let mut shell = match exec::start(&peer, &Spec { timeout, ..spec }).await {
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Timeout)
-                        && !has_shell() =>
-                {
-                    // A slow shell gets its chance again.
-                    peer.lacks_shell.store(error.kind() == ErrorKind::Unsupported, Relaxed);
+            let inspect = async {
+                let mut shell = script.talk(&peer).await?;
+                let line = match shell.line().await {
+                    // The file has just been removed.
+                    Err(error) if error.kind() == ErrorKind::Conflict => return Ok(None),
+                    line => line?,
+                };
+                let mut words = line.split_whitespace();
+                let Some(links) = words.next().and_then(|links| links.parse().ok()) else {
                     return Ok(None);
-                }
-                started => started?,
+                };
+                let old = OldFile { links, writable: words.next() == Some("yes") };
+                Ok::<_, crate::Error>(Some(Inspection {
+                    shell,
+                    old,
+                    sha256: words.next().map(str::to_owned),
+                }))
             };
-            let line = shell.line(limit).await?;
-            let mut words = line.split_whitespace();
-            let Some(links) = words.next().and_then(|links| links.parse().ok()) else {
-                return Ok(None);
-            };
-            Ok(Some(Probe {
-                shell,
-                limit,
-                links,
-                writable: words.next() == Some("yes"),
-                sha256: words.next().map(str::to_owned),
-            }))
+            // An account that is forced into an SFTP server would never answer the script. Asking
+            // for the facts beside it, and not before, saves other accounts the wait.
+            let facts = tokio::spawn({
+                let peer = peer.clone();
+                async move { exec::facts(&peer).await }
+            });
+            tokio::task::yield_now().await;
+            tokio::select! {
+                biased;
+                Ok(Ok(None)) = facts => Ok(None),
+                inspected = inspect => match inspected {
+                    Err(error) if error.kind() == ErrorKind::Unsupported => Ok(None),
+                    inspected => inspected,
+                },
+            }
         }))
     }
 
     /// `None` if the host has no shell that sees the file.
-    pub async fn finish(self) -> Result<Option<Probe>> {
-        self.0.await.unwrap_or(Ok(None))
+    pub async fn finish(self) -> Result<Option<Inspection>> {
+        self.0.await.map_err(|error| err!(Io, "{error}"))?
     }
 }
 
-impl Probe {
-    /// Gives `staged` the target's attributes and then `mode`. `None` if not even the mode was set.
+impl Inspection {
+    /// Gives `staged` the old file's attributes and then `mode`. Also gives the tokens of its rivals.
+    /// `None` if the shell does not see it, and has done nothing.
     pub async fn copy_to(
         mut self,
         staged: &str,
         mode: u32,
         same_mode: bool,
-    ) -> Result<Option<bool>> {
-        let writer = self.shell.writer();
-        writer.data(format!("{mode:o} {}\n{staged}", if same_mode { "yes" } else { "no" })).await;
-        writer.eof().await;
-        match self.shell.line(self.limit).await {
-            Ok(line) if line == "emptied" => {
-                bail!(Unsupported, "the host's cp is too old to copy attributes. Use {IN_PLACE}")
-            }
-            Ok(line) => Ok(Some(line == "copied")),
-            Err(error) if error.kind() == ErrorKind::Io => Ok(None),
-            Err(error) => Err(error),
+    ) -> Result<Option<(Carried, Vec<String>)>> {
+        self.shell.send(format!("{mode:o} {} {}\n", yes_or_no(same_mode), as_word(staged))).await?;
+        let line = self.shell.line().await?;
+        let mut words = line.split_whitespace();
+        let carried = Carried::parse(&mut words);
+        Ok(carried.map(|carried| {
+            (carried, words.filter(|word| is_token(word)).map(str::to_owned).collect())
+        }))
+    }
+}
+
+pub(super) fn yes_or_no(fact: bool) -> &'static str {
+    if fact { "yes" } else { "no" }
+}
+
+/// `path` as one word on a line, for the scripts' `decode`.
+pub(super) fn as_word(path: &str) -> String {
+    let mut word = String::new();
+    for &byte in remote_path::to_bytes(path).iter() {
+        match byte {
+            b'!'..=b'~' if byte != b'\\' => word.push(byte.into()),
+            _ => _ = write!(word, "\\0{byte:03o}"),
         }
     }
+    word
+}
+
+/// Whether any of some files has an ACL.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum AclSurvey {
+    NoneFound,
+    Found,
+    Unknown,
+}
+
+pub(super) async fn survey_acls(
+    fs: &Fs,
+    paths: impl IntoIterator<Item = String>,
+) -> Result<AclSurvey> {
+    if exec::facts(fs.peer()).await?.is_none() {
+        return Ok(AclSurvey::Unknown);
+    }
+    let mut list = Vec::new();
+    for path in paths {
+        list.extend(remote_path::to_bytes(&path).iter().chain(&[0]));
+    }
+    let script = fs.script("ACL survey", &[FUNCTIONS, include_str!("acl_survey.sh")].concat());
+    Ok(match &script.input(list).run(fs.peer(), 64).await?[..] {
+        b"none\n" => AclSurvey::NoneFound,
+        b"unknown\n" => AclSurvey::Unknown,
+        _ => AclSurvey::Found,
+    })
+}
+
+/// The ids for `user`, `user:group` or `:group`.
+pub(super) async fn look_up_owner(fs: &Fs, owner: Option<&str>) -> Result<Owner> {
+    let Some(owner) = owner else { return Ok((None, None)) };
+    let (user, group) = owner.split_once(':').unwrap_or((owner, ""));
+    let mut printed = Vec::new();
+    if [user, group].iter().any(|name| !name.is_empty() && name.parse::<u32>().is_err()) {
+        printed = Script::new("owner", include_str!("owner.sh"))
+            .args([user, group])
+            .run(fs.peer(), 256)
+            .await?;
+    }
+    let printed = String::from_utf8_lossy(&printed);
+    let id = |name: &str, line: usize, what: &str| match name
+        .parse()
+        .ok()
+        .or_else(|| printed.lines().nth(line)?.parse().ok())
+    {
+        None if !name.is_empty() => {
+            Err(err!(InvalidInput, "the host has no {what} {name:?}. Give owner as user[:group]"))
+        }
+        id => Ok(id),
+    };
+    Ok((id(user, 0, "user")?, id(group, 1, "group")?))
 }

@@ -1,30 +1,117 @@
-# shellcheck shell=sh disable=SC2046,SC2012
-# Usage: attributes.sh TARGET NEW_SIZE
-# Sees and copies what SFTP cannot. First prints "LINKS WRITABLE SHA256", the last only if the size
-# is unchanged. Then reads "MODE SAME_MODE" and the staged file's path, gives that file the target's
-# ACL, extended attributes and label and then the mode, and prints "copied" or "uncopied".
+# shellcheck shell=sh disable=SC2046,SC2012,SC2034
+# Functions that see and copy what SFTP cannot: hard links, ACLs, extended attributes and labels.
+# Single quotes are avoided: quoted again for the host, they could make the script too long to go in
+# the exec request, which costs each write a round trip.
 export LC_ALL=C
-target=$1 size=$2
-[ -f "$target" ] || { echo; exit; }
-set -f -- $(ls -Ldn "$target")
-writable=no digest=
-[ ! -w "$target" ] || writable=yes
-[ "$5" != "$size" ] || digest=$(sha256sum <"$target")
-echo "$2 $writable ${digest%% *}"
 
-read -r mode same_mode || exit
-staged=$(cat && echo .)
-staged=${staged%.}
-# The ACL travels with the mode. Unless one has to be copied, or an inherited one removed, a mode
-# that is about to be narrowed is not copied.
-keep=xattr
-[ "$same_mode" = yes ] || staged_mode=$(ls -dn "$staged" | cut -c 1-11)
-case $same_mode$1$staged_mode in yes* | *+*) keep=mode,$keep ;; esac
-[ ! -e /sys/fs/selinux/enforce ] || keep=context,$keep
-result=copied
-[ -f "$staged" ] && [ ! -L "$staged" ] || exit
-# Through a descriptor, or cp would make the file anew just after a cancel has removed it.
-cp --attributes-only --preserve="$keep" "$target" /dev/fd/3 3<"$staged" || result=uncopied
-# cp before coreutils 8.17 empties the file.
-[ -s "$staged" ] || [ "$size" = 0 ] || result=emptied
-chmod "$mode" "$staged" && echo "$result"
+# Usage: decode TEXT. Sets $decoded to what printf %b makes of it, final line breaks included.
+decode() {
+    decoded=$(printf "%b." "$1") || fail io "a path could not be read"
+    decoded=${decoded%.}
+}
+
+# Usage: require FILE. Another write may remove our staged file at any moment.
+require() {
+    if [ ! -f "$1" ] || [ -L "$1" ]; then fail conflict "the file has just been removed"; fi
+}
+
+# Usage: inspect FILE. Sets $permissions, $links, $uid, $gid, $size and $writable.
+inspect() {
+    listed=$(ls -Ldn "$1") || { require "$1"; fail io "ls could not describe the file"; }
+    writable=no
+    [ ! -w "$1" ] || writable=yes
+    set -f
+    # shellcheck disable=SC2086
+    set -- "$1" $listed
+    set +f
+    permissions=$2 links=$3 uid=$4 gid=$5 size=$6
+    # A write that was cut off can leave its backup as a second name of the file.
+    [ "$links" = 1 ] || for other in "${1%/*}"/.*.????????T??????.???Z~; do
+        # shellcheck disable=SC3013
+        [ "$other" = "$1" ] || [ ! "$other" -ef "$1" ] || links=$((links - 1))
+    done
+}
+
+# Sets $cp to GNU's cp, if the host has it. Ubuntu keeps it as gnucp beside uutils' cp.
+find_gnu_cp() {
+    for cp in cp gnucp; do
+        case $($cp --version 2>/dev/null) in *"(GNU coreutils)"*) return ;; esac
+    done
+    cp=
+}
+
+# Whether ls marks a file that has an ACL. BusyBox's does not, nor do early versions of uutils'.
+ls_shows_acl() {
+    case $(ls --version 2>&1) in
+    *"(GNU coreutils)"*) return 0 ;;
+    *BusyBox* | *uutils* | *"ls 0."* | *toybox*) return 1 ;;
+    esac
+}
+
+# Usage: has_acl FILE. It also fails where no tool can tell.
+has_acl() {
+    case $(ls -Ldn "$1") in ??????????+*) return 0 ;; esac
+    getfattr -n system.posix_acl_access "$1" >/dev/null 2>&1
+}
+
+# Usage: copy_attributes OLD NEW MODE SAME_MODE, after inspect and find_gnu_cp.
+# Gives NEW the attributes of OLD, and then the mode. Sets $acl to kept, lost or unseen, and $xattrs
+# to kept or lost. A file whose ACL is lost stays private.
+copy_attributes() {
+    require "$2"
+    acl=kept xattrs=kept
+    # The ACL travels with the mode. Unless one has to be copied, or an inherited one removed, a mode
+    # that is about to be narrowed is not copied.
+    keep=xattr staged_permissions=
+    [ "$4" = yes ] || staged_permissions=$(ls -dn "$2" | cut -c 1-11)
+    case $4$permissions$staged_permissions in yes* | *+*) keep=mode,$keep ;; esac
+    [ ! -e /sys/fs/selinux/enforce ] || keep=context,$keep
+    had_content=
+    [ ! -s "$2" ] || had_content=yes
+    # Through a descriptor, or cp would make the file anew just after a cancel has removed it.
+    if [ -z "$cp" ] || ! $cp --attributes-only --preserve="$keep" "$1" /dev/fd/3 3<"$2" 2>/dev/null; then
+        copy_xattrs "$1" "$2" || xattrs=lost
+        copy_acl "$1" "$2"
+    fi
+    if [ "$had_content" ] && [ ! -s "$2" ]; then
+        require "$2"
+        fail unsupported "cp on the host is too old to copy attributes. Use a write or an edit with in_place"
+    fi
+    if [ "$acl" = lost ] && [ "$4" = yes ]; then set -- "$1" "$2" 600; fi
+    chmod "$3" "$2" || { require "$2"; fail io "the mode could not be set"; }
+}
+
+copy_xattrs() {
+    dump=$(getfattr --absolute-names -d -m - -e hex "$1" 2>/dev/null) || return
+    printf "%s\n" "$dump" | while IFS= read -r line; do
+        case $line in
+        "" | "#"* | system.posix_acl_access=*) ;;
+        *=*) setfattr -n "${line%=*}" -v "${line##*=}" "$2" 2>/dev/null || exit ;;
+        *) setfattr -n "$line" "$2" 2>/dev/null || exit ;;
+        esac
+    done
+}
+
+copy_acl() {
+    if entries=$(getfacl -s "$1" "$2" 2>/dev/null); then
+        [ -z "$entries" ] ||
+            { entries=$(getfacl -c -n -E "$1") && printf "%s\n" "$entries" | setfacl --set-file=- "$2"; } 2>/dev/null ||
+            acl=lost
+    elif has_acl "$1" || has_acl "$2"; then
+        acl=lost
+    elif ! ls_shows_acl && ! command -v getfattr >/dev/null; then
+        acl=unseen
+    fi
+}
+
+# Usage: find_rivals STAGED. Sets $rivals to the tokens of the other staged files of the same target.
+find_rivals() {
+    rivals="" ending=${1##*/}
+    ending=${ending#.sshops-????????????-}
+    for rival in "${1%/*}"/.sshops-????????????-"$ending"; do
+        token=${rival##*/}
+        token=${token#.sshops-}
+        token=${token%%-*}
+        case $token in *[!0-9a-f]*) ;; *) [ "$rival" = "$1" ] || rivals="$rivals $token" ;; esac
+    done
+}

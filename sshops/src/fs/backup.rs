@@ -3,55 +3,82 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::Fs;
-use super::attributes::Probing;
-use super::resolve::Target;
-use super::stage::{self, Settings, Source, Temporary};
-use super::write::read_old;
-use crate::error::Result;
-use crate::sftp::{Attrs, Change, Sftp};
+use futures::future::BoxFuture;
 
-/// Ends in `~`, which cron, sudo, apt and logrotate pass over in their directories.
-pub(super) fn suffix() -> String {
+use super::attributes::{Acl, Inspecting};
+use super::backend::{Fill, Settings, Source};
+use super::context::Fs;
+use super::stage::{Staging, rename_into_place};
+use super::watchdog::Watchdog;
+use crate::error::Result;
+use crate::remote_path::{self, join, split};
+use crate::sftp::{Attrs, Change, Handle, OpenMode, Sftp, Target};
+
+/// With the dot and the time, a name stays within the usual 255 bytes.
+const KEPT_OF_NAME: usize = 230;
+const BLOCK: u64 = 4 << 20;
+
+/// `.NAME.TIME~`. No `*` matches it, so a server that includes a whole directory does not load it.
+/// Cron, sudo, apt and logrotate also pass over the ending `~`.
+pub(super) fn path_for(target: &str) -> String {
+    let (directory, name) = split(target);
+    let name = remote_path::to_bytes(name.strip_prefix('.').unwrap_or(name));
+    let name = match name.get(..KEPT_OF_NAME) {
+        Some(start) => crate::text::whole_head(start),
+        None => &name,
+    };
     let now = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-    format!(".{}~", now.replace(['-', ':'], ""))
+    join(directory, &format!(".{}.{}~", remote_path::from_bytes(name), now.replace(['-', ':'], "")))
 }
 
-pub(super) async fn make(
+/// Copies the file at `from` to `to`, where it appears whole or not at all.
+pub(super) async fn copy(
     fs: &Fs,
     sftp: &Arc<Sftp>,
-    target: &Target,
+    from: &str,
     old: Attrs,
-    in_place: bool,
-) -> Result<Temporary> {
-    let backup = Temporary::new(fs, sftp, format!("{}{}", target.path, suffix()));
-    // A second name for the old file keeps all its attributes, and costs no space.
-    if in_place || sftp.hard_link(&target.path, &backup.path).await.is_err() {
-        let copied = copy(fs, sftp, target, old, &backup.path).await;
-        copied.map_err(|error| error.context("no backup could be made, so nothing was written"))?;
-    }
-    Ok(backup)
+    to: &str,
+) -> Result<()> {
+    let inspecting = Inspecting::start(fs, from, None);
+    let file = fs.in_time(sftp, sftp.open(from, OpenMode::Read)).await?;
+    let source = RemoteFile { file, size: old.size, watchdog: Watchdog::new() };
+    // Private until it has the ACL: without that, the same mode could open it to more users.
+    let (owner, mtime) = (old.owner.unzip(), Some(old.mtime));
+    let settings = Settings { mode: Some(0o600), owner, mtime, sync: true };
+    let target = &Target { path: to.to_owned(), existing: None };
+    let staging = Staging { fs, sftp, target, settings, search: 0, free_of_acl: false };
+    let copy = async {
+        let staged = staging.stage(Source::Stream(&source), async { Ok(None) }).await?.file;
+        let copied = match inspecting.finish().await? {
+            Some(inspection) => inspection.copy_to(&staged.path, old.mode, true).await?,
+            None => None,
+        };
+        if copied.is_none_or(|(carried, _)| carried.acl != Acl::Kept) {
+            sftp.change(&staged.path, Change::Mode(old.mode & 0o700)).await?;
+        }
+        rename_into_place(staged, to).await
+    };
+    source.watchdog.watch(fs, sftp, Box::pin(copy)).await
 }
 
-async fn copy(fs: &Fs, sftp: &Arc<Sftp>, target: &Target, old: Attrs, to: &str) -> Result<()> {
-    let content = read_old(sftp, target).await?.unwrap_or_default();
-    let probing = Probing::start(fs, &target.path, content.len() as u64);
-    // Private until it has the ACL: without that, the same mode could open it to more users.
-    let settings = Settings {
-        mode: Some(0o600),
-        owner: old.owner.unzip(),
-        mtime: Some(old.mtime),
-        sync: true,
-    };
-    let copy = Target { path: to.to_owned(), existing: None };
-    let content = Source::Bytes(content.into());
-    let (staged, _) = stage::stage(fs, sftp, &copy, content, settings, async { Ok(None) }).await?;
-    let has_mode = match probing.finish().await? {
-        Some(probe) => probe.copy_to(&staged.path, old.mode, true).await?.is_some(),
-        None => false,
-    };
-    if !has_mode {
-        sftp.change(&staged.path, Change::Mode(old.mode)).await?;
+struct RemoteFile {
+    file: Handle,
+    size: u64,
+    watchdog: Watchdog,
+}
+
+impl Fill for RemoteFile {
+    fn fill<'a>(&'a self, copy: &'a Handle, _: &'a str) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            for offset in (0..=self.size).step_by(BLOCK as usize) {
+                copy.write(offset, self.file.read(offset, BLOCK, self.size).await?.into()).await?;
+                self.watchdog.note_progress();
+            }
+            Ok(())
+        })
     }
-    staged.rename_to(to).await
+
+    fn watchdog(&self) -> &Watchdog {
+        &self.watchdog
+    }
 }

@@ -5,21 +5,21 @@ use std::sync::Arc;
 
 use futures::stream::{self, StreamExt};
 use globset::{GlobBuilder, GlobMatcher};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::admit::Reach;
-use super::{FileType, Fs};
+use super::context::Fs;
 use crate::error::{ErrorKind, Result, bail, err};
 use crate::policy::Action;
-use crate::remote_path;
-use crate::sftp::{Found, Sftp, is_lossy};
+use crate::remote_path::{self, RemotePath};
+use crate::sftp::{FileType, Found, Sftp};
 use crate::util::awaitable;
 
 const DEFAULT_LIMIT: usize = 100_000;
 const LINKS_AT_ONCE: usize = 256;
 
 /// One name in a [`Listing`].
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Entry {
@@ -31,7 +31,7 @@ pub struct Entry {
     /// In bytes. For a directory, the size of its own entry.
     pub size: u64,
     /// The permission bits, with setuid, setgid and sticky.
-    #[serde(serialize_with = "super::octal")]
+    #[serde(with = "super::serde_forms::octal")]
     #[cfg_attr(feature = "frontend", schemars(with = "String"))]
     pub mode: u32,
     /// The owner's name, or the id if it has none.
@@ -45,10 +45,20 @@ pub struct Entry {
     /// The real name is not UTF-8, so `name` only resembles it and cannot be used as a path.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lossy_name: bool,
+    /// With `lossy_name`, the form of the name that can be used in a path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exact_name: Option<String>,
+}
+
+impl Entry {
+    /// The name below the listed path, in a form that reaches the file whatever bytes it holds.
+    pub fn path(&self) -> RemotePath {
+        RemotePath::new(self.exact_name.as_ref().unwrap_or(&self.name))
+    }
 }
 
 /// What [`Fs::list`] found.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Listing {
@@ -153,8 +163,7 @@ impl List {
         let (sftp, root) = (&sftp, &path);
         let targets = stream::iter(0..found.len()).map(|index| {
             let Found { name, attrs } = &found[index];
-            let link = (attrs.kind == FileType::Symlink && !is_lossy(name))
-                .then(|| remote_path::join(root, name));
+            let link = (attrs.kind == FileType::Symlink).then(|| remote_path::join(root, name));
             async move { sftp.read_link(&link?).await.ok() }
         });
         let owners: Vec<_> = found.iter().filter_map(|found| found.attrs.owner).collect();
@@ -167,9 +176,12 @@ impl List {
             let or_id = |name: Option<String>, id: Option<u32>| {
                 name.or(id.map(|id| id.to_string())).unwrap_or_default()
             };
+            let shown = String::from_utf8_lossy(&remote_path::to_bytes(&name)).into_owned();
+            let exact_name = Some(name).filter(|exact| *exact != shown);
             Entry {
-                lossy_name: is_lossy(&name),
-                name,
+                name: shown,
+                lossy_name: exact_name.is_some(),
+                exact_name,
                 file_type: attrs.kind,
                 size: attrs.size,
                 mode: attrs.mode,

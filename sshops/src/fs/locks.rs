@@ -1,4 +1,4 @@
-//! Lets one client's writes to one file take turns, so that no edit overwrites another.
+//! Lets one client's writes to one file take turns, so that they need not undo each other's work.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -6,23 +6,18 @@ use std::sync::{Arc, Mutex, Weak};
 use crate::config::HostConfig;
 use crate::util::lock;
 
-type Turn = tokio::sync::RwLock<()>;
+type FileLock = tokio::sync::Mutex<()>;
 
 #[derive(Default)]
-pub(crate) struct PathLocks(Mutex<HashMap<(String, u16, String), Weak<Turn>>>);
+pub(crate) struct PathLocks(Mutex<HashMap<(String, u16, String), Weak<FileLock>>>);
 
 impl PathLocks {
-    /// A write that does not know its file's real path takes this alone. The others share it.
-    pub(super) fn whole_host(&self, host: &HostConfig) -> Arc<Turn> {
-        self.get(host, "")
-    }
-
-    pub(super) fn get(&self, host: &HostConfig, path: &str) -> Arc<Turn> {
+    pub(super) fn get(&self, host: &HostConfig, path: &str) -> Arc<FileLock> {
         let mut locks = lock(&self.0);
-        locks.retain(|_, turn| turn.strong_count() > 0);
+        locks.retain(|_, file| file.strong_count() > 0);
         let entry = locks.entry((host.hostname.clone(), host.port, path.to_owned())).or_default();
-        let turn = entry.upgrade().unwrap_or_default();
-        *entry = Arc::downgrade(&turn);
-        turn
+        let file = entry.upgrade().unwrap_or_default();
+        *entry = Arc::downgrade(&file);
+        file
     }
 }

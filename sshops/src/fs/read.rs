@@ -3,8 +3,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::admit::Reach;
-use super::{Fs, MAX_IN_MEMORY, require_file};
+use super::context::{Fs, MAX_IN_MEMORY, require_file, too_large};
+use super::over_shell;
 use crate::error::{ErrorKind, Result, bail};
 use crate::policy::Action;
 use crate::sftp::{Handle, OpenMode, Sftp};
@@ -16,13 +19,13 @@ const LARGEST_BLOCK: u64 = 4 << 20;
 const HOLE: [u8; 4096] = [0; 4096];
 
 /// What [`Fs::read`] returned.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Content {
-    pub(super) bytes: Vec<u8>,
-    pub(super) offset: u64,
-    pub(super) size: u64,
-    pub(super) more: bool,
-    pub(super) truncated: bool,
+    bytes: Vec<u8>,
+    offset: u64,
+    size: u64,
+    more: bool,
+    truncated: bool,
 }
 
 impl Content {
@@ -36,7 +39,7 @@ impl Content {
         self.bytes
     }
 
-    /// The bytes as text, with U+FFFD for whatever is not UTF-8.
+    /// The bytes as text, with U+FFFD for whatever is not UTF-8. So do not write it back.
     pub fn text(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.bytes)
     }
@@ -135,7 +138,11 @@ impl Read {
         let content =
             match self.fs.reading(&self.path, |sftp, path| self.read_range(sftp, path)).await {
                 Err(error) if error.kind() == ErrorKind::Unsupported && whole => {
-                    self.fs.read_by_shell(&self.path, self.cap()).await?
+                    let (mut bytes, size) =
+                        over_shell::read(&self.fs, &self.path, self.cap() + 1).await?;
+                    let more = bytes.len() as u64 > self.cap();
+                    bytes.truncate(self.cap() as usize);
+                    Content { bytes, offset: 0, size, more, truncated: more }
                 }
                 content => content?,
             };
@@ -191,13 +198,6 @@ impl Read {
         };
         Ok(Content { bytes, offset, size, more, truncated: more && !satisfied && wanted < asked })
     }
-}
-
-pub(super) fn too_large(path: &str) -> crate::Error {
-    crate::error::err!(
-        InvalidInput,
-        "{path:?} is too large to handle in one piece. Use a range, a transfer or a command"
-    )
 }
 
 struct Scan {

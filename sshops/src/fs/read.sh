@@ -1,7 +1,11 @@
 # shellcheck shell=sh
 # Usage: read.sh PATH LIMIT. Prints the size on a line, and then up to LIMIT bytes of the file.
-[ -e "$1" ] || case $(LC_ALL=C ls -Ld "$1" 2>&1) in *'ermission denied') exit 74 ;; *) exit 71 ;; esac
-[ ! -d "$1" ] || exit 72
-[ -f "$1" ] || exit 73
-[ -r "$1" ] || exit 74
-wc -c <"$1" && head -c "$2" <"$1"
+if [ ! -e "$1" ]; then
+    case $(LC_ALL=C ls -Ld "$1" 2>&1) in *'ermission denied') fail permission_denied "permission denied. Use sudo" ;; esac
+    fail not_found "no such file or directory. Check the path"
+fi
+[ ! -d "$1" ] || fail invalid_input "it is a directory. Name a file in it"
+[ -f "$1" ] || fail invalid_input "it is a FIFO, device or socket, not a regular file. Use a command for it"
+[ -r "$1" ] || fail permission_denied "permission denied. Use sudo"
+{ wc -c <"$1" && head -c "$2" <"$1"; } || fail io "the file could not be read"
+succeed

@@ -1,261 +1,218 @@
-//! Builds the new file beside the old one, to be renamed over it.
+//! Builds the new file beside the old one over SFTP, and renames it into place.
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use futures::future::BoxFuture;
 
-use super::attributes::{ATTRIBUTES, HARD_LINKS, Probe};
-use super::resolve::Target;
-use super::{Fs, IN_PLACE, if_found};
-use crate::error::{Error, ErrorKind, Result, err};
-use crate::remote_path;
-use crate::sftp::{Change, Handle, OpenMode, Sftp};
-use crate::util::random_hex;
+use super::attributes::{Carried, Inspection};
+use super::backend::{self, Owner, Settings, Source};
+use super::context::{Fs, IN_PLACE, with_storage_fault};
+use super::temporary::{self, Contention, Temporary, list_staged, remove_staged};
+use crate::error::{Effect, Error, ErrorKind, Result};
+use crate::remote_path::split;
+use crate::sftp::{Change, Handle, OpenMode, Sftp, Target};
 
-/// A user, a group, or both.
-pub(super) type Owner = (Option<u32>, Option<u32>);
+/// How many names of a directory are searched for rivals where the result can depend on it.
+pub(super) const THOROUGH_SEARCH: usize = 20_000;
 
-/// A file that is removed when this is dropped, unless it was kept.
-pub(super) struct Temporary {
-    fs: Fs,
-    sftp: Arc<Sftp>,
-    pub path: String,
-    kept: bool,
+/// What is to be staged.
+pub(super) struct Staging<'a> {
+    pub fs: &'a Fs,
+    pub sftp: &'a Arc<Sftp>,
+    pub target: &'a Target,
+    pub settings: Settings,
+    /// How many names of the directory to search for rivals, unless a shell does it. With 0 no
+    /// rival is looked for.
+    pub search: usize,
+    /// Neither the old file nor its directory has an ACL.
+    pub free_of_acl: bool,
 }
 
-impl Temporary {
-    /// To be made before the file is, so that a cancel in between leaves nothing.
-    pub fn new(fs: &Fs, sftp: &Arc<Sftp>, path: String) -> Self {
-        Self { fs: fs.clone(), sftp: sftp.clone(), path, kept: false }
-    }
-
-    /// A hidden name beside `target`, which includes pass over. It keeps the ending for validators.
-    pub fn name_beside(target: &str) -> String {
-        let (directory, name) = remote_path::split(target);
-        let ending = &name[name.ceil_char_boundary(name.len().saturating_sub(100))..];
-        remote_path::join(directory, &format!(".sshops-{}-{ending}", random_hex(6)))
-    }
-
-    pub async fn create(
-        fs: &Fs,
-        sftp: &Arc<Sftp>,
-        target: &str,
-        mode: u32,
-    ) -> Result<(Self, Handle)> {
-        let mut temporary = Self::new(fs, sftp, Self::name_beside(target));
-        // In a task, so that the removal cannot overtake the creation.
-        let create = fs.peer().pool.clean_up.spawn(async move {
-            let opened = temporary.sftp.open(&temporary.path, OpenMode::Create(mode)).await;
-            temporary.kept =
-                opened.as_ref().is_err_and(|error| error.kind() != ErrorKind::Disconnected);
-            opened.map(|handle| (temporary, handle))
-        });
-        let directory = remote_path::split(target).0;
-        let (temporary, mut handle) =
-            create.await.map_err(|error| err!(Io, "{error}"))?.map_err(|error| {
-                match error.kind() {
-                    ErrorKind::NotFound => err!(
-                        NotFound,
-                        "cannot write {target:?}: the directory {directory:?} does not exist. \
-                         Make it first"
-                    ),
-                    kind @ (ErrorKind::PermissionDenied | ErrorKind::Io) => Error::new(
-                        kind,
-                        format!(
-                            "cannot write {target:?}: no file can be made in {directory:?}, which \
-                             is read-only for this user or full. Use sudo or, for a file that \
-                             exists, {IN_PLACE}"
-                        ),
-                    ),
-                    _ => error,
-                }
-            })?;
-        target.clone_into(&mut handle.path);
-        Ok((temporary, handle))
-    }
-
-    pub fn keep(mut self) -> String {
-        self.kept = true;
-        std::mem::take(&mut self.path)
-    }
-
-    /// Removes the file now, so that an error is not reported while it still lies there.
-    pub async fn discard(mut self) {
-        self.kept = self.sftp.remove_file(&self.path).await.is_ok();
-    }
-
-    pub async fn rename_to(self, target: &str) -> Result<()> {
-        let Err(error) = self.sftp.replace(&self.path, target).await else {
-            self.keep();
-            return Ok(());
-        };
-        self.discard().await;
-        Err(match error.kind() {
-            ErrorKind::Disconnected => err!(
-                Disconnected,
-                "{error}. The file is whole, but may be the old or the new one: read it"
-            ),
-            ErrorKind::Io => err!(
-                Io,
-                "{error}. The old file is untouched. If it is a mount point, as in a container, \
-                 use {IN_PLACE}"
-            ),
-            _ => error,
-        })
-    }
+/// A finished file under a hidden name.
+pub(super) struct Staged {
+    pub file: Temporary,
+    pub unchecked: Vec<&'static str>,
+    pub rivals: Vec<String>,
 }
 
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        if self.kept {
-            return;
-        }
-        let (fs, sftp, path) = (self.fs.clone(), self.sftp.clone(), std::mem::take(&mut self.path));
-        let remove = async move {
-            if let Err(error) = if_found(sftp.remove_file(&path).await)
-                && error.kind() == ErrorKind::Disconnected
-            {
-                fs.sftp().await?.remove_file(&path).await?;
+impl Staging<'_> {
+    /// `inspection` gives a shell's view of the old file, if there is one.
+    pub async fn stage(
+        &self,
+        source: Source<'_>,
+        inspection: impl Future<Output = Result<Option<Inspection>>>,
+    ) -> Result<Staged> {
+        // A write that makes a new file rests on no old content, so its search need not wait.
+        let search = if self.target.existing.is_none() { self.search } else { 0 };
+        let (staged, listed) = tokio::join!(self.create(source, inspection), self.list(search));
+        let mut staged = staged?;
+        staged.rivals.extend(listed);
+        staged.rivals.retain(|rival| *rival != staged.file.path);
+        Ok(staged)
+    }
+
+    async fn list(&self, most: usize) -> Vec<String> {
+        if most == 0 { Vec::new() } else { list_staged(self.sftp, &self.target.path, most).await }
+    }
+
+    fn mode(&self) -> Option<u32> {
+        self.settings.mode.or(self.target.existing.map(|old| old.mode))
+    }
+
+    async fn create(
+        &self,
+        source: Source<'_>,
+        inspection: impl Future<Output = Result<Option<Inspection>>>,
+    ) -> Result<Staged> {
+        let target = &self.target.path;
+        // A new file with no mode asked for is as readable from the start as it will be in the end.
+        let first_mode = if self.mode().is_some() { 0o600 } else { 0o666 };
+        let (file, handle) = match Temporary::create(self.fs, self.sftp, target, first_mode).await {
+            Ok(created) => created,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Err(backend::no_directory(target));
             }
-            Ok::<_, Error>(())
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                return Err(backend::closed_directory(target));
+            }
+            Err(error) => return Err(self.explain(None, error).await),
         };
-        let limit = self.fs.limit();
-        self.fs
-            .peer()
-            .pool
-            .clean_up
-            .spawn_on(async move { tokio::time::timeout(limit, remove).await }, &self.sftp.runtime);
-    }
-}
-
-/// Content that is too large to hold.
-pub(super) trait Fill: Sync {
-    /// Writes it into `file`, which is open at `path`.
-    fn fill<'a>(&'a self, file: &'a Handle, path: &'a str) -> BoxFuture<'a, Result<()>>;
-}
-
-pub(super) enum Source<'a> {
-    Bytes(Bytes),
-    Stream(&'a dyn Fill),
-}
-
-/// How the new file is to differ from the old one, if at all.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Settings {
-    pub mode: Option<u32>,
-    pub owner: Owner,
-    pub mtime: Option<u32>,
-    pub sync: bool,
-}
-
-/// Gives the finished file, and what could not be carried over from the old one.
-pub(super) async fn stage(
-    fs: &Fs,
-    sftp: &Arc<Sftp>,
-    target: &Target,
-    source: Source<'_>,
-    settings: Settings,
-    probe: impl Future<Output = Result<Option<Probe>>>,
-) -> Result<(Temporary, Vec<&'static str>)> {
-    // A new file with no mode asked for is as readable from the start as it will be in the end.
-    let mode = settings.mode.or(target.existing.map(|attrs| attrs.mode));
-    let (temporary, file) =
-        Temporary::create(fs, sftp, &target.path, if mode.is_some() { 0o600 } else { 0o666 })
-            .await?;
-    let build = async {
-        let finish = async |mode: Option<u32>| {
-            let sync = async { if settings.sync { file.sync().await } else { Ok(()) } };
-            let (chmod, touch) = (
-                file.change(mode.map(Change::Mode)),
-                file.change(settings.mtime.map(Change::Mtime)),
-            );
-            tokio::try_join!(biased; chmod, touch, sync, file.close()).map(drop)
-        };
-        let (one_request, fill) = match source {
-            Source::Bytes(bytes) => (
-                bytes.len() <= sftp.write_chunk,
-                Box::pin(file.write(0, bytes)) as BoxFuture<'_, _>,
-            ),
-            Source::Stream(source) => (false, source.fill(&file, &temporary.path)),
-        };
-        if target.existing.is_none() && settings.owner == (None, None) && one_request {
-            return tokio::try_join!(biased; fill, finish(mode)).map(|_| Vec::new());
+        match self.build(&handle, &file.path, source, inspection).await {
+            Ok((unchecked, rivals)) => Ok(Staged { file, unchecked, rivals }),
+            Err(error) => {
+                drop(handle);
+                Err(self.explain(Some(file), error).await)
+            }
         }
-        let (probe, (), ()) = tokio::try_join!(
-            check_replaceable(sftp, target, probe),
+    }
+
+    /// Gives what is unchecked, and the rivals.
+    async fn build(
+        &self,
+        file: &Handle,
+        path: &str,
+        source: Source<'_>,
+        inspection: impl Future<Output = Result<Option<Inspection>>>,
+    ) -> Result<(Vec<&'static str>, Vec<String>)> {
+        let (target, owner) = (self.target, self.settings.owner);
+        let (is_one_request, fill): (_, BoxFuture<'_, _>) = match source {
+            Source::Bytes(bytes) => {
+                (bytes.len() <= self.sftp.write_chunk, Box::pin(file.write(0, bytes)))
+            }
+            Source::Stream(stream) => (false, stream.fill(file, path)),
+        };
+        let Some(old) = target.existing else {
+            if is_one_request && owner == (None, None) {
+                tokio::try_join!(biased; fill, self.finish(file, self.mode()))?;
+            } else {
+                tokio::try_join!(fill, give_owner(file, target, owner))?;
+                self.finish(file, self.mode()).await?;
+            }
+            return Ok(Default::default());
+        };
+        let (inspection, (), ()) = tokio::try_join!(
+            self.check_replaceable(inspection),
             fill,
-            give_owner(&file, target, settings.owner)
+            give_owner(file, target, owner)
         )?;
-        let (Some(old), Some(probe), Some(mode)) = (target.existing, probe, mode) else {
-            finish(mode).await?;
-            return Ok(target
-                .existing
-                .map_or(Vec::new(), |_| ATTRIBUTES.into_iter().chain([HARD_LINKS]).collect()));
+        let mode = self.settings.mode.unwrap_or(old.mode);
+        let Some(inspection) = inspection else {
+            return self.without_shell(self.finish(file, Some(mode))).await;
         };
-        let (copied, ()) =
-            tokio::try_join!(probe.copy_to(&temporary.path, mode, mode == old.mode), finish(None))?;
-        if copied.is_none() {
-            sftp.change(&temporary.path, Change::Mode(mode)).await?;
+        let (copied, ()) = tokio::try_join!(
+            inspection.copy_to(path, mode, mode == old.mode),
+            self.finish(file, None)
+        )?;
+        let Some((carried, tokens)) = copied else {
+            return self.without_shell(self.sftp.change(path, Change::Mode(mode))).await;
+        };
+        carried.refuse_if_wider(target, self.settings)?;
+        let rivals = tokens.iter().map(|token| temporary::staged_path(&target.path, token));
+        Ok((carried.unchecked, rivals.collect()))
+    }
+
+    /// The end of [`Staging::build`] where no shell sees the files.
+    async fn without_shell(
+        &self,
+        set_mode: impl Future<Output = Result<()>>,
+    ) -> Result<(Vec<&'static str>, Vec<String>)> {
+        let carried = Carried::without_shell(self.free_of_acl);
+        carried.refuse_if_wider(self.target, self.settings)?;
+        let search = if self.search > 0 { self.search.max(THOROUGH_SEARCH) } else { 0 };
+        let (mode_set, rivals) = tokio::join!(set_mode, self.list(search));
+        mode_set.map(|()| (carried.unchecked, rivals))
+    }
+
+    async fn finish(&self, file: &Handle, mode: Option<u32>) -> Result<()> {
+        let chmod = file.change(mode.map(Change::Mode));
+        let touch = file.change(self.settings.mtime.map(Change::Mtime));
+        let sync = async { if self.settings.sync { file.sync().await } else { Ok(()) } };
+        tokio::try_join!(biased; chmod, touch, sync, file.close()).map(drop)
+    }
+
+    /// A rename needs write permission on the directory, not on the file. It would also part the
+    /// file from its other hard links.
+    async fn check_replaceable(
+        &self,
+        inspection: impl Future<Output = Result<Option<Inspection>>>,
+    ) -> Result<Option<Inspection>> {
+        let (inspection, path) = (inspection.await?, &self.target.path);
+        if let Some(inspection) = inspection {
+            inspection.old.check_replaceable(path)?;
+            return Ok(Some(inspection));
         }
-        Ok(if copied == Some(true) { Vec::new() } else { ATTRIBUTES.to_vec() })
-    };
-    match build.await {
-        Ok(unchecked) => Ok((temporary, unchecked)),
-        Err(error) => {
-            temporary.discard().await;
-            Err(error)
+        match self.sftp.open(path, OpenMode::Write).await {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                Err(backend::read_only(path))
+            }
+            _ => Ok(None),
         }
     }
+
+    /// Removes the unfinished file, and names the cause of `error` as far as it can be found.
+    async fn explain(&self, file: Option<Temporary>, error: Error) -> Error {
+        let (sftp, target) = (self.sftp, &self.target.path);
+        let mut explained = with_storage_fault(sftp, target, error.clone()).await;
+        let is_storage_fault = explained != error;
+        if let Some(file) = file {
+            explained = abandon(file, target, explained).await;
+        }
+        // What a killed client left behind may be what fills the disk.
+        if is_storage_fault
+            && self.search > 0
+            && remove_staged(sftp, &self.list(THOROUGH_SEARCH).await).await
+        {
+            explained = explained.with_source(Contention);
+        }
+        explained.with_effect(Effect::Nothing)
+    }
 }
 
-/// A rename asks only the directory's leave, and would part the file from its other names.
-async fn check_replaceable(
-    sftp: &Arc<Sftp>,
-    target: &Target,
-    probe: impl Future<Output = Result<Option<Probe>>>,
-) -> Result<Option<Probe>> {
-    if target.existing.is_none() {
-        return Ok(None);
-    }
-    let (probe, path) = (probe.await?, &target.path);
-    let writable = match &probe {
-        Some(probe) => probe.writable,
-        None => !sftp
-            .open(path, OpenMode::Write)
-            .await
-            .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied),
+/// Removes a staged file after `error`. If a rival had removed it, that is the real cause.
+pub(super) async fn abandon(file: Temporary, target: &str, error: Error) -> Error {
+    if file.discard().await { temporary::overtaken(target) } else { error }
+}
+
+/// The error's effect is `Nothing` if the target is known to be untouched.
+pub(super) async fn rename_into_place(file: Temporary, target: &str) -> Result<()> {
+    let error = match file.sftp.replace(&file.path, target).await {
+        Ok(()) => {
+            file.keep();
+            return Ok(());
+        }
+        Err(error) if error.kind() == ErrorKind::Disconnected => {
+            return Err(error.append(backend::OLD_OR_NEW));
+        }
+        Err(error) => error,
     };
-    if !writable {
-        return Err(read_only(path));
-    }
-    match probe {
-        Some(Probe { links: links @ 2.., .. }) => Err(hard_linked(path, links)),
-        probe => Ok(probe),
-    }
-}
-
-pub(super) fn read_only(path: &str) -> Error {
-    err!(
-        PermissionDenied,
-        "{path:?} is not writable for this user. Use sudo, or change its mode first"
-    )
-}
-
-pub(super) fn hard_linked(path: &str, links: u64) -> Error {
-    err!(
-        Conflict,
-        "{path:?} has {links} hard links, and replacing it would change only this name. Use \
-         {IN_PLACE}"
-    )
-}
-
-pub(super) fn owner_lost(path: &str) -> Error {
-    err!(
-        PermissionDenied,
-        "this user cannot give the new {path:?} its owner and group, so nothing was changed. To \
-         keep them, use sudo or {IN_PLACE}"
-    )
+    let hint = match file.sftp.storage_fault(split(target).0, &error).await {
+        Some(fault) => format!(". {fault}"),
+        None if error.kind() == ErrorKind::Io => format!(
+            ". The old file is untouched. If it is a mount point, as in a container, use {IN_PLACE}"
+        ),
+        None => String::new(),
+    };
+    Err(abandon(file, target, error.append(hint)).await.with_effect(Effect::Nothing))
 }
 
 pub(super) async fn give_owner(file: &Handle, target: &Target, (user, group): Owner) -> Result<()> {
@@ -270,7 +227,7 @@ pub(super) async fn give_owner(file: &Handle, target: &Target, (user, group): Ow
     // Only the result counts: some servers refuse even a change that changes nothing.
     let (_, attrs) = tokio::join!(biased; file.change(Some(Change::Owner(owner))), file.stat());
     if attrs?.owner != Some(owner) {
-        return Err(owner_lost(&target.path));
+        return Err(backend::owner_lost(&target.path));
     }
     Ok(())
 }

@@ -1,15 +1,16 @@
 //! A file's metadata.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::admit::Reach;
-use super::{FileType, Fs};
+use super::context::Fs;
 use crate::error::{ErrorKind, Result, bail};
 use crate::policy::Action;
+use crate::sftp::FileType;
 use crate::util::awaitable;
 
 /// What [`Fs::stat`] found.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Metadata {
@@ -21,7 +22,7 @@ pub struct Metadata {
     /// In bytes. For a directory, the size of its own entry.
     pub size: u64,
     /// The permission bits, with setuid, setgid and sticky.
-    #[serde(serialize_with = "super::octal")]
+    #[serde(with = "super::serde_forms::octal")]
     #[cfg_attr(feature = "frontend", schemars(with = "String"))]
     pub mode: u32,
     /// The last change of content, in seconds since the epoch.

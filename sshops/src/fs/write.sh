@@ -1,46 +1,77 @@
-# shellcheck shell=sh disable=SC2046,SC2012
-# Usage: write.sh PATH SIZE MODE OWNER BACKUP_SUFFIX NONCE
-# Stages SIZE bytes of stdin beside the file and prints "staged PATH". On the line "commit" it
-# renames the copy over the file and prints "saved PATH". Any other line that it prints is a refusal.
-export LC_ALL=C
-set -f
-file=$1 size=$2 mode=$3 owner=$4 suffix=$5 nonce=$6
-refuse() { echo "$1"; exit 1; }
-field() { set -- "$1" $(ls -dn "$2"); shift "$1"; echo "$1"; }
-owner_of() { echo "$(field 3 "$1"):$(field 4 "$1")"; }
-
-hops=0
-while [ -L "$file" ]; do
-    [ $((hops += 1)) -lt 40 ] || refuse failed
-    link=$(readlink "$file") || refuse failed
-    case $link in /*) file=$link ;; *) file=${file%/*}/$link ;; esac
-done
-[ -d "${file%/*}/" ] || refuse nodirectory
-[ -w "${file%/*}/" ] || refuse closed
-staged=${file%/*}/.sshops-$nonce
-trap 'rm -f "$staged"' EXIT
+# shellcheck shell=sh disable=SC2154
+# Usage: write.sh FILE STAGED SIZE MODE SAME_MODE OWNER, after attributes.sh. FILE has no link in it.
+# Makes the file STAGED and prints "created". Reads SIZE bytes into it and prints "staged ACL XATTRS".
+# Then it takes one step for each line that it reads, and prints "done": "rivals", "backup MODE PATH"
+# and "commit". Any other line that it prints is a refusal. If it ends early, it leaves nothing.
+file=$1 staged=$2 new_size=$3 mode=$4 same_mode=$5 owner=$6 backup='' copy=''
+refuse() { echo "$1"; succeed; }
+trap 'rm -f "$staged" "$backup" "$copy"' EXIT
 trap 'exit 1' HUP TERM PIPE
+
+# Usage: create PATH
+create() {
+    said=$({ set -C && true >"$1"; } 2>&1) && return
+    case $said in *'ermission denied'*) refuse closed ;; esac
+    [ -d "${1%/*}/" ] || refuse no_directory
+    printf '%s\n' "$said" >&2
+    fail_storage "$1" "no file could be made"
+}
+
+[ -z "$mode" ] || umask 077
+create "$staged"
+echo created
+{ [ "$new_size" = 0 ] || head -c "$new_size"; } >>"$staged" || fail_storage "$staged" "the content could not be stored"
+[ -z "$owner" ] || chown "$owner" "$staged" 2>/dev/null
+inspect "$staged"
+[ "$size" = "$new_size" ] || fail_storage "$staged" "the content could not be stored"
+case $owner in '' | "$uid" | ":$gid" | "$uid:$gid") ;; *) refuse owner ;; esac
+acl=kept xattrs=kept
 if [ -e "$file" ]; then
-    [ -w "$file" ] || refuse readonly
-    [ "$(field 2 "$file")" = 1 ] || refuse "links $(field 2 "$file")"
-    (umask 077 && set -C && : >"$staged") || refuse failed
-    chown "$(owner_of "$file")" "$staged" 2>/dev/null
-    [ "$(owner_of "$staged")" = "$(owner_of "$file")" ] || refuse owner
-    # cp is the one portable way to copy a mode.
-    [ "$mode" ] || cp -p "$file" "$staged" || refuse failed
-    [ "$mode" ] || special=$([ -u "$file" ] && echo u+s,)$([ -g "$file" ] && echo g+s,)
-else
-    suffix=
-    ([ -z "$mode" ] || umask 077 && set -C && : >"$staged") || refuse failed
+    inspect "$file"
+    find_gnu_cp
+    copy_attributes "$file" "$staged" "$mode" "$same_mode"
+elif [ "$mode" ]; then
+    chmod "$mode" "$staged" || { require "$staged"; fail io "the mode could not be set"; }
 fi
-[ -z "$owner" ] || chown "$owner" "$staged" || refuse owner
-{ [ "$size" = 0 ] || head -c "$size"; } >"$staged" || refuse failed
-[ "$(field 5 "$staged")" = "$size" ] || refuse failed
-mode=${mode:-${special%,}}
-[ -z "$mode" ] || chmod "$mode" "$staged" || refuse failed
 sync "$staged" 2>/dev/null || sync
-echo "staged $staged"
-read -r line && [ "$line" = commit ] || exit
-[ -z "$suffix" ] || cp -p "$file" "$file$suffix" || refuse failed
-mv -f "$staged" "$file" || refuse failed
-echo "saved $file"
+echo "staged $acl $xattrs"
+
+# Usage: back_up PATH MODE. A copy takes the backup's name only once it is whole.
+back_up() {
+    if ! ln "$file" "$1" 2>/dev/null; then
+        copy=$staged.old
+        create "$copy"
+        cat "$file" >"$copy" || fail_storage "$copy" "the old file could not be copied"
+        chown "$uid:$gid" "$copy" 2>/dev/null || set -- "$1" 600
+        copy_attributes "$file" "$copy" "$2" yes
+        [ "$acl" = kept ] || chmod go= "$copy" || fail io "the mode could not be set"
+        touch -r "$file" "$copy"
+        sync "$copy" 2>/dev/null || sync
+        mv "$copy" "$1" || fail_storage "$copy" "the backup could not be named"
+    fi
+    backup=$1
+}
+
+while read -r step old_mode path; do
+    case $step in
+    rivals)
+        find_rivals "$staged"
+        for token in $rivals; do rm -f "${staged%/*}/.sshops-$token-$ending" 2>/dev/null; done
+        ;;
+    backup)
+        decode "$path"
+        back_up "$decoded" "$old_mode"
+        ;;
+    commit)
+        # A signal from here on must not take the backup away.
+        made=$backup backup=
+        if ! mv -f "$staged" "$file"; then
+            backup=$made
+            require "$staged"
+            fail_storage "$file" "the old file could not be replaced"
+        fi
+        ;;
+    esac
+    echo 'done'
+done
+succeed

@@ -1,7 +1,5 @@
 //! One connection in the pool: its use, its keepalives and its end.
 
-use std::any::Any;
-use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -21,10 +19,6 @@ const DEFAULT_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 const STALE: Duration = Duration::from_secs(20);
 const PROOF_LIMIT: Duration = Duration::from_secs(3);
 
-/// Something that stays open between operations, such as an SFTP session. It counts as busy
-/// while anyone else holds it.
-type Resident = Arc<dyn Any + Send + Sync>;
-
 pub(crate) struct Member {
     pub connection: Arc<Connection>,
     pub(super) peer: Arc<Peer>,
@@ -40,7 +34,6 @@ pub(crate) struct Member {
 
 struct Usage {
     leases: usize,
-    residents: HashMap<String, Resident>,
     last: Instant,
 }
 
@@ -50,7 +43,7 @@ impl Member {
             sessions: Mutex::new(Sessions::new(&connection)),
             state: StateMap::default(),
             connection: Arc::new(connection),
-            usage: Mutex::new(Usage { leases: 0, residents: HashMap::new(), last: Instant::now() }),
+            usage: Mutex::new(Usage { leases: 0, last: Instant::now() }),
             known_hosts_stamp: Mutex::new(known_hosts::stamp(&peer.route.host)),
             retired: AtomicBool::new(false),
             on_retire: tokio::sync::Notify::new(),
@@ -111,10 +104,6 @@ impl Member {
         connection.silence() < STALE || connection.prove_alive(PROOF_LIMIT).await
     }
 
-    pub fn doubt(&self) {
-        self.mark_suspect();
-    }
-
     /// What the pool's users keep for as long as this connection lasts. Asking counts as a use.
     pub fn state<T: Kept + Default>(&self) -> Arc<T> {
         lock(&self.usage).last = Instant::now();
@@ -139,23 +128,9 @@ impl Member {
         }
     }
 
-    pub fn resident<T: Any + Send + Sync>(&self, key: &str) -> Option<Arc<T>> {
-        let mut usage = lock(&self.usage);
-        usage.last = Instant::now();
-        usage.residents.get(key)?.clone().downcast().ok()
-    }
-
-    pub fn settle(&self, key: &str, resident: Resident) {
-        let _replaced = lock(&self.usage).residents.insert(key.to_owned(), resident);
-    }
-
-    /// Gives up one idle resident, and with it its session.
+    /// Gives up one kept session that nobody is using.
     pub(super) fn release_idle_session(&self) -> bool {
-        let evicted = lock(&self.usage)
-            .residents
-            .extract_if(|_, resident| Arc::strong_count(resident) == 1)
-            .next();
-        evicted.is_some() || self.state.any(|kept| kept.release_session())
+        self.state.any(|kept| kept.release_session())
     }
 
     async fn watch(self: Arc<Self>) {
@@ -168,8 +143,7 @@ impl Member {
         self.retire();
         self.connection.close().await;
         // These hold the member, and the member holds the peer.
-        let held =
-            (std::mem::take(&mut lock(&self.usage).residents), lock(&self.sessions).spare.take());
+        let held = lock(&self.sessions).spare.take();
         self.state.clear();
         drop(held);
         self.peer.members();
@@ -190,10 +164,7 @@ impl Member {
             let _ = tokio::time::timeout(tick, self.on_retire.notified()).await;
             let is_busy = self.state.any(|kept| kept.is_busy());
             let mut usage = lock(&self.usage);
-            if usage.leases > 0
-                || is_busy
-                || usage.residents.values().any(|resident| Arc::strong_count(resident) > 1)
-            {
+            if usage.leases > 0 || is_busy {
                 usage.last = Instant::now();
             } else if usage.last.elapsed() >= limit
                 || self.retired.load(Relaxed)

@@ -29,17 +29,13 @@ pub(super) struct Connections {
 
 /// All that the rest of the library sees of the pool: one host's settings, and channels to it.
 pub(crate) struct Peer {
-    pub pool: Arc<Pool>,
-    pub route: Arc<Route>,
+    pub(super) pool: Arc<Pool>,
+    pub(super) route: Arc<Route>,
     pub(super) lane: Lane,
     pub(super) connections: Mutex<Connections>,
     state: StateMap,
     /// Fires when a session or a connection comes or goes.
     pub(super) changed: Notify,
-    /// Held while setting up a resident, so that concurrent callers share it.
-    pub settling: tokio::sync::Mutex<()>,
-    /// The account gave no POSIX shell, so optional shell steps are left out.
-    pub lacks_shell: AtomicBool,
     /// How far the latest dial came.
     pub(super) last_steps: Mutex<Vec<Step>>,
     needs_person: AtomicBool,
@@ -58,8 +54,6 @@ impl Peer {
                 last_movement: Instant::now(),
             }),
             changed: Notify::new(),
-            settling: tokio::sync::Mutex::default(),
-            lacks_shell: AtomicBool::new(false),
             last_steps: Mutex::default(),
             needs_person: AtomicBool::new(false),
         })

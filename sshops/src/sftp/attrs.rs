@@ -1,10 +1,10 @@
 //! File attributes, as read and as set.
 
 use russh_sftp::protocol::FileAttributes;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// What a name refers to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -5,12 +5,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::join_all;
 use futures::stream::{self, StreamExt, TryStreamExt};
-use russh_sftp::client::error::Error as SftpError;
-use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
+use russh_sftp::extensions::FSYNC;
+use russh_sftp::protocol::{FileAttributes, OpenFlags};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Attrs, Change, Sftp};
-use crate::error::{ErrorKind, Result, bail, err};
+use super::attrs::{Attrs, Change};
+use super::packet::{Reply, Request, Verb, status};
+use super::session::Sftp;
+use crate::error::{Result, err};
+use crate::util::lock;
 
 /// Requests in flight for one file.
 const DEPTH: usize = 64;
@@ -27,7 +30,7 @@ pub(crate) enum OpenMode {
 
 pub(crate) struct Handle {
     pub sftp: Arc<Sftp>,
-    pub(super) id: String,
+    id: Bytes,
     /// For messages.
     pub path: String,
     /// `None` once closed.
@@ -39,51 +42,62 @@ impl Sftp {
     pub async fn open(self: &Arc<Self>, path: &str, mode: OpenMode) -> Result<Handle> {
         let slot = self.handles.clone().acquire_owned().await.ok();
         let (sftp, path) = (self.clone(), path.to_owned());
+        // In a task, so that a handle that comes after a cancel is still closed.
         let open = tokio::spawn(async move {
-            let file = |flags, attrs| sftp.raw.open(&path, flags, attrs);
-            let opened = match mode {
-                OpenMode::Read => {
-                    sftp.ask("read", &path, file(OpenFlags::READ, FileAttributes::empty())).await
-                }
-                OpenMode::Write => {
-                    sftp.ask("write", &path, file(OpenFlags::WRITE, FileAttributes::empty())).await
-                }
+            let file = |flags: OpenFlags, attrs: FileAttributes| {
+                Request::new(Verb::Open).path(&path).u32(flags.bits()).attrs(attrs)
+            };
+            let (verb, request) = match mode {
+                OpenMode::Read => ("read", file(OpenFlags::READ, FileAttributes::empty())),
+                OpenMode::Write => ("write", file(OpenFlags::WRITE, FileAttributes::empty())),
                 OpenMode::Create(mode) => {
                     let flags = OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::EXCLUDE;
-                    sftp.ask("create", &path, file(flags, Change::Mode(mode).into())).await
+                    ("create", file(flags, Change::Mode(mode).into()))
                 }
-                OpenMode::Directory => sftp.ask("list", &path, sftp.raw.opendir(&path)).await,
+                OpenMode::Directory => ("list", Request::new(Verb::OpenDir).path(&path)),
             };
-            Ok(Handle { id: opened?.handle, sftp, path, slot: slot.into() })
+            let handle = |reply| if let Reply::Handle(id) = reply { Some(id) } else { None };
+            let id = sftp.ask(verb, &path, request, handle).await?;
+            Ok(Handle { id, sftp, path, slot: slot.into() })
         });
         open.await.map_err(|error| err!(Io, "the SFTP task failed: {error}"))?
     }
 }
 
-/// Turns the end-of-file status into `None`.
-pub(super) async fn until_eof<T>(
-    request: impl Future<Output = Result<T, SftpError>>,
-) -> Result<Option<T>, SftpError> {
-    match request.await {
-        Err(SftpError::Status(status)) if status.status_code == StatusCode::Eof => Ok(None),
-        reply => reply.map(Some),
-    }
-}
-
 impl Handle {
-    /// One request. Empty at the end of the file.
-    async fn read_once(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
-        let request = until_eof(self.sftp.raw.read(&self.id, offset, length as u32));
-        let data = self
-            .sftp
-            .ask("read", &self.path, request)
-            .await?
-            .map(|reply| reply.data)
-            .unwrap_or_default();
-        if data.len() > length {
-            bail!(Io, "the SFTP server sent more of {:?} than was asked for", self.path);
+    fn request(&self, verb: Verb) -> Request {
+        Request::new(verb).bytes(&self.id)
+    }
+
+    /// One request. It may give less than `length`, and gives nothing at the end of the file.
+    async fn read_once(&self, offset: u64, length: usize) -> Result<Bytes> {
+        let request = self.request(Verb::Read).u64(offset).u32(length as u32);
+        let data = |reply| match reply {
+            Reply::Data(data) if data.len() <= length => Some(data),
+            Reply::Status { code: status::EOF, .. } => Some(Bytes::new()),
+            _ => None,
+        };
+        self.sftp.ask("read", &self.path, request, data).await
+    }
+
+    /// `length` bytes from `offset`, or fewer at the end of the file. At most `read_chunk`.
+    pub async fn read_chunk(&self, offset: u64, length: usize) -> Result<Bytes> {
+        let first = self.read_once(offset, length).await?;
+        if first.is_empty() || first.len() == length {
+            return Ok(first);
         }
-        Ok(data)
+        let (next, end) = (offset + first.len() as u64, offset + length as u64);
+        Ok([&first[..], &self.read(next, end - next, end).await?].concat().into())
+    }
+
+    /// The next names in a directory. `None` at its end.
+    pub async fn read_names(&self) -> Result<Option<Vec<(String, Attrs)>>> {
+        let names = |reply| match reply {
+            Reply::Names(names) => Some(Some(names)),
+            Reply::Status { code: status::EOF, .. } => Some(None),
+            _ => None,
+        };
+        self.sftp.ask("list", &self.path, self.request(Verb::ReadDir), names).await
     }
 
     /// `length` bytes from `offset`, or fewer at the end of the file.
@@ -91,7 +105,7 @@ impl Handle {
     /// `size` only shapes the requests: files in /proc claim 0, and logs grow.
     pub async fn read(&self, offset: u64, length: u64, size: u64) -> Result<Vec<u8>> {
         let (chunk, end) = (self.sftp.read_chunk as u64, offset.saturating_add(length));
-        let mut content = Vec::new();
+        let mut content = Vec::with_capacity(length.min(size.saturating_sub(offset)) as usize);
         loop {
             let (mut spans, mut next) = (Vec::new(), offset + content.len() as u64);
             while next < end && spans.len() < DEPTH {
@@ -110,16 +124,11 @@ impl Handle {
                 join_all(spans.iter().map(|&(offset, span)| self.read_once(offset, span))).await;
             for (reply, (_, span)) in replies.into_iter().zip(spans) {
                 let data = reply?;
-                let received = data.len();
-                if content.is_empty() {
-                    content = data
-                } else {
-                    content.extend(data)
-                }
-                match received {
+                content.extend_from_slice(&data);
+                match data.len() {
                     0 => return Ok(content),
                     // The later replies would leave a gap.
-                    _ if received < span => break,
+                    received if received < span => break,
                     _ => {}
                 }
             }
@@ -127,59 +136,54 @@ impl Handle {
     }
 
     /// At most `write_chunk` bytes.
-    pub async fn write_once(&self, offset: u64, data: Vec<u8>) -> Result<()> {
-        match self.sftp.ask("write", &self.path, self.sftp.raw.write(&self.id, offset, data)).await
-        {
-            // SFTP has no status for it.
-            Err(error) if error.kind() == ErrorKind::Io => {
-                bail!(Io, "{error}. The disk may be full, or a quota reached")
-            }
-            written => written.map(drop),
-        }
+    pub fn write_once(
+        &self,
+        offset: u64,
+        data: &[u8],
+    ) -> impl Future<Output = Result<()>> + use<'_> {
+        let request = self.request(Verb::Write).u64(offset).bytes(data);
+        self.sftp.ask("write", &self.path, request, Reply::done)
     }
 
     pub async fn write(&self, offset: u64, data: Bytes) -> Result<()> {
         let chunk = self.sftp.write_chunk;
-        let writes = stream::iter((0..data.len()).step_by(chunk));
-        let writes = writes.map(|at| {
-            self.write_once(offset + at as u64, data[at..data.len().min(at + chunk)].to_vec())
-        });
+        let writes = stream::iter((0..data.len()).step_by(chunk))
+            .map(|at| self.write_once(offset + at as u64, &data[at..data.len().min(at + chunk)]));
         writes.buffer_unordered(DEPTH).try_collect().await
     }
 
     pub async fn stat(&self) -> Result<Attrs> {
-        Ok(self.sftp.ask("find", &self.path, self.sftp.raw.fstat(&self.id)).await?.attrs.into())
+        self.sftp.ask("find", &self.path, self.request(Verb::Fstat), Reply::attrs).await
     }
 
     pub async fn change(&self, change: Option<Change>) -> Result<()> {
         let Some(change) = change else { return Ok(()) };
-        self.sftp
-            .ask("set attributes of", &self.path, self.sftp.raw.fsetstat(&self.id, change.into()))
-            .await
-            .map(drop)
+        let request = self.request(Verb::FsetStat).attrs(change);
+        self.sftp.ask("set attributes of", &self.path, request, Reply::done).await
     }
 
     /// Does nothing on a server that cannot sync.
     pub async fn sync(&self) -> Result<()> {
-        if self.sftp.extensions.contains_key(russh_sftp::extensions::FSYNC) {
-            self.sftp.ask("sync", &self.path, self.sftp.raw.fsync(&self.id)).await?;
+        if !self.sftp.has_extension(FSYNC) {
+            return Ok(());
         }
-        Ok(())
+        let request = Request::extended(FSYNC).bytes(&self.id);
+        self.sftp.ask("sync", &self.path, request, Reply::done).await
     }
 
     /// A write can fail as late as this.
     pub async fn close(&self) -> Result<()> {
-        let _slot = crate::util::lock(&self.slot).take();
-        self.sftp.ask("finish writing", &self.path, self.sftp.raw.close(&self.id)).await.map(drop)
+        let _slot = lock(&self.slot).take();
+        self.sftp.ask("finish writing", &self.path, self.request(Verb::Close), Reply::done).await
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if let Some(slot) = crate::util::lock(&self.slot).take() {
-            let (sftp, id) = (self.sftp.clone(), std::mem::take(&mut self.id));
+        if let Some(slot) = lock(&self.slot).take() {
+            let (sftp, request) = (self.sftp.clone(), self.request(Verb::Close));
             self.sftp.runtime.spawn(async move {
-                let _ = sftp.ask("close", "", sftp.raw.close(id)).await;
+                sftp.stalled.run_until_cancelled(sftp.wire.exchange(request)).await;
                 drop(slot);
             });
         }

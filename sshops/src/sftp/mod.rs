@@ -1,19 +1,20 @@
-//! SFTP sessions, kept open in the pool. Only this layer speaks to russh-sftp.
+//! SFTP sessions, kept open in the pool. Only this layer knows the protocol.
 
 mod attrs;
 mod handle;
+mod home;
+mod mounts;
 mod names;
 mod open;
+mod packet;
+mod resolve;
 mod session;
 mod walk;
+mod wire;
 
 pub use attrs::FileType;
 pub(crate) use attrs::{Attrs, Change};
 pub(crate) use handle::{Handle, OpenMode};
+pub(crate) use resolve::Target;
 pub(crate) use session::Sftp;
-pub(crate) use walk::Found;
-
-/// Whether a name that the server sent may differ from the real one, because that is not UTF-8.
-pub(crate) fn is_lossy(name: &str) -> bool {
-    name.contains(char::REPLACEMENT_CHARACTER)
-}
+pub(crate) use walk::{Found, add_entry};

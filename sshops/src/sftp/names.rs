@@ -3,18 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use russh_sftp::protocol::Packet;
-
-use super::session::strings;
-use super::{FileType, OpenMode, Sftp};
+use super::attrs::FileType;
+use super::handle::OpenMode;
+use super::packet::{Reply, Request, take_string};
+use super::session::Sftp;
 use crate::util::lock;
 
 const BY_ID: &str = "users-groups-by-id@openssh.com";
 const IDS_PER_REQUEST: usize = 1000;
 const MAX_DATABASE: u64 = 4 << 20;
-
-/// Users, then groups. An id without a name maps to `None`.
-pub(super) type Names = [HashMap<u32, Option<String>>; 2];
 
 impl Sftp {
     /// Looks up the names that [`Sftp::names`] does not know yet.
@@ -37,7 +34,7 @@ impl Sftp {
 
     async fn learn(self: &Arc<Self>, table: usize, ids: &[u32]) {
         for ids in ids.chunks(IDS_PER_REQUEST) {
-            let found = match self.extensions.contains_key(BY_ID) {
+            let found = match self.has_extension(BY_ID) {
                 true => self.ask_server(table, ids).await,
                 false => self.read_database(["/etc/passwd", "/etc/group"][table]).await,
             };
@@ -52,13 +49,11 @@ impl Sftp {
         let packed: Vec<u8> = ids.iter().flat_map(|id| id.to_be_bytes()).collect();
         let mut lists: [&[u8]; 2] = [&[], &[]];
         lists[table] = &packed;
-        let Packet::ExtendedReply(reply) =
-            self.ask("name", "", self.raw.extended(BY_ID, strings(&lists))).await.ok()?
-        else {
-            return None;
-        };
-        let names = unpack(unpack(&reply.data).nth(table)?)
-            .map(|name| String::from_utf8_lossy(name).into_owned());
+        let request = Request::extended(BY_ID).bytes(lists[0]).bytes(lists[1]);
+        let mut reply = self.ask("name", "", request, Reply::extended).await.ok()?;
+        let mut list = std::iter::from_fn(|| take_string(&mut reply)).nth(table)?;
+        let names = std::iter::from_fn(|| take_string(&mut list))
+            .map(|name| String::from_utf8_lossy(&name).into_owned());
         Some(ids.iter().copied().zip(names).collect())
     }
 
@@ -73,13 +68,4 @@ impl Sftp {
         // The first entry for an id wins.
         Some(String::from_utf8_lossy(&content).lines().rev().filter_map(entry).collect())
     }
-}
-
-fn unpack(mut data: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let (length, rest) = data.split_first_chunk()?;
-        let string;
-        (string, data) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-        Some(string)
-    })
 }

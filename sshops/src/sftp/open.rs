@@ -1,139 +1,203 @@
-//! Finds the SFTP session that the pool keeps, or starts one.
+//! Finds the SFTP session that a connection keeps, or starts one.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
-use russh_sftp::client::RawSftpSession;
+use russh_sftp::extensions::{LIMITS, LimitsExtension};
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
-use super::Sftp;
-use crate::error::{Error, ErrorKind, Result, err};
-use crate::exec::{self, Input, Spec};
-use crate::pool::{Peer, Purpose, Session};
+use super::packet::{Reply, Request, Verb};
+use super::session::Sftp;
+use super::wire::Wire;
+use crate::error::{Effect, Error, ErrorKind, Result, err};
+use crate::exec::{Elevation, Script};
+use crate::pool::{Kept, Lease, Peer, Purpose, Session};
 use crate::transport::Stream;
+use crate::util::lock;
 
-/// russh-sftp corrupts OpenSSH's 129th handle, which is not valid UTF-8.
-const MAX_HANDLES: usize = 120;
+/// In OpenSSH since 9.1.
+const HOME_DIRECTORY: &str = "home-directory";
+/// For a server that states no limit. Most have a descriptor for each handle.
+const USUAL_HANDLES: u64 = 200;
+const MAX_HANDLES: u64 = 1000;
 /// What every server must take.
 const SAFE_CHUNK: u64 = 32 << 10;
-/// With its header, a reply must fit russh-sftp's limit of 256 KiB.
+/// With its header, a packet must fit in 256 KiB.
 const MAX_CHUNK: u64 = 255 << 10;
 
-/// Marks a connection on which SFTP does not work.
-struct Unavailable(Error);
+/// One connection's sessions, by the user that they act as. An error says that SFTP does not work.
+#[derive(Default)]
+struct Sessions(Mutex<HashMap<Option<Elevation>, Result<Arc<Sftp>>>>);
+
+impl Kept for Sessions {
+    fn is_busy(&self) -> bool {
+        lock(&self.0).values().flatten().any(|sftp| Arc::strong_count(sftp) > 1)
+    }
+
+    fn release_session(&self) -> bool {
+        let is_idle =
+            |kept: &Result<Arc<Sftp>>| kept.as_ref().is_ok_and(|sftp| Arc::strong_count(sftp) == 1);
+        let released = lock(&self.0).extract_if(|_, kept| is_idle(kept)).next();
+        released.is_some()
+    }
+}
+
+/// A lock for each user, held while a session starts, so that concurrent callers share it.
+#[derive(Default)]
+struct Starting(Mutex<HashMap<Option<Elevation>, Arc<tokio::sync::Mutex<()>>>>);
+
+impl Kept for Starting {}
 
 impl Sftp {
     /// `unsupported` means that the host has no working SFTP.
-    pub async fn get(peer: &Arc<Peer>, as_root: bool) -> Result<Arc<Self>> {
-        let as_root = as_root && peer.route.host.user != "root";
-        let key = if as_root { "sftp as root" } else { "sftp" };
-        let mut settling = None;
-        loop {
-            for member in peer.members() {
-                if let Some(unavailable) = member.resident::<Unavailable>(key) {
-                    return Err(unavailable.0.clone());
-                }
-                if let Some(sftp) = member.resident::<Self>(key).filter(|sftp| !sftp.is_closed())
-                    && member.is_fresh().await
-                {
-                    return Ok(sftp);
-                }
-            }
-            if settling.is_some() {
-                let sftp = Self::start(peer, as_root, Purpose::Work, key).await?;
-                sftp.member.settle(key, sftp.clone());
-                return Ok(sftp);
-            }
-            // A failed dial is shared here, not repeated by each caller in turn.
-            peer.connection().await?;
-            settling = Some(peer.settling.lock().await);
+    pub async fn get(peer: &Arc<Peer>, elevation: Option<&Elevation>) -> Result<Arc<Self>> {
+        let elevation = Elevation::needed(elevation, peer);
+        if let Some(kept) = Self::kept(peer, &elevation).await {
+            return kept;
         }
+        // A failed dial is shared here, not repeated by each caller in turn.
+        peer.connection().await?;
+        let starting =
+            lock(&peer.state::<Starting>().0).entry(elevation.clone()).or_default().clone();
+        let _turn =
+            timeout(peer.operation_timeout(), starting.lock()).await.map_err(|_| no_answer())?;
+        if let Some(kept) = Self::kept(peer, &elevation).await {
+            return kept;
+        }
+        let sftp = Box::pin(Self::start(peer, &elevation, Purpose::Work)).await?;
+        let _replaced =
+            lock(&sftp.member.state::<Sessions>().0).insert(elevation, Ok(sftp.clone()));
+        Ok(sftp)
     }
 
     /// Up to `count` more sessions, as far as they can be had without a wait. sshd lets one
     /// channel have only 2 MiB under way, so on a long link more channels carry more.
-    pub async fn more(peer: &Arc<Peer>, as_root: bool, count: usize) -> Vec<Arc<Self>> {
-        let starts = (0..count).map(|_| {
-            Self::start(peer, as_root && peer.route.host.user != "root", Purpose::Extra, "extra")
-        });
+    pub async fn more(
+        peer: &Arc<Peer>,
+        elevation: Option<&Elevation>,
+        count: usize,
+    ) -> Vec<Arc<Self>> {
+        let elevation = Elevation::needed(elevation, peer);
+        let starts = (0..count).map(|_| Self::start(peer, &elevation, Purpose::Extra));
         futures::future::join_all(starts).await.into_iter().flatten().collect()
+    }
+
+    async fn kept(peer: &Peer, elevation: &Option<Elevation>) -> Option<Result<Arc<Self>>> {
+        for member in peer.members() {
+            let kept = lock(&member.state::<Sessions>().0).get(elevation).cloned();
+            match kept {
+                Some(Ok(sftp)) if sftp.wire.has_ended() || !member.is_fresh().await => {}
+                Some(kept) => return Some(kept),
+                None => {}
+            }
+        }
+        None
     }
 
     async fn start(
         peer: &Arc<Peer>,
-        as_root: bool,
+        elevation: &Option<Elevation>,
         purpose: Purpose,
-        key: &str,
     ) -> Result<Arc<Self>> {
-        let limit = peer.pool.timeouts.operation;
-        let (closed, stream, lease);
-        if as_root {
-            let spec = Spec::script("sftp", include_str!("server.sh"), "", true, limit)
-                .with_input(Input::Open);
-            let process =
-                exec::start(peer, &Spec { purpose, cwd: Some("~".to_owned()), ..spec }).await?;
-            closed = process.writer().closed().clone();
-            (stream, lease) = process.into_stream();
+        let limit = peer.operation_timeout();
+        let (stream, lease) = if elevation.is_some() {
+            let script = Script::new("sftp", include_str!("server.sh"));
+            script.elevated(elevation.clone()).purpose(purpose).talk(peer).await?.into_stream()
         } else {
-            let Session { channel, lease: held } = peer.session(purpose, limit).await?;
-            closed = channel.writer().closed().clone();
-            let _ = tokio::time::timeout(limit, channel.writer().subsystem("sftp")).await;
-            (stream, lease) = (Stream::new(channel), held);
-        }
-        let raw = RawSftpSession::new(stream);
-        // Deadlines are the callers': a request may rightly queue behind megabytes of others.
-        raw.set_timeout(86_400);
-        let greet = async {
-            let extensions = raw.init().await?.extensions;
-            let limits = async {
-                if extensions.contains_key("limits@openssh.com") {
-                    raw.limits().await.ok()
-                } else {
-                    None
-                }
-            };
-            let (home, limits) = tokio::join!(raw.realpath("."), limits);
-            Ok((extensions, home?.files.pop(), limits))
+            let Session { channel, lease } = peer.session(purpose, limit).await?;
+            let _ = timeout(limit, channel.writer().subsystem("sftp")).await;
+            (Stream::new(channel), lease)
         };
-        let greeted: Result<_, russh_sftp::client::error::Error> =
-            tokio::time::timeout(limit, greet).await.map_err(|_| {
-                lease.doubt();
-                err!(Timeout, "the SFTP server gave no answer in time")
-            })?;
-        let Ok((extensions, Some(home), limits)) = greeted else {
-            if lease.connection.is_closed() {
-                return Err(lease.connection.lost());
-            }
-            let cause = match as_root {
-                true => "sudo found no sftp-server program to run",
-                false => {
-                    "the server offers none, or a shell start-up file such as ~/.bashrc prints \
-                     something"
-                }
-            };
-            let message = format!(
-                "SFTP does not work on this host: {cause}. Whole files can still be read, written \
-                 and edited; use a command for the rest"
-            );
-            let error = Error::new(ErrorKind::Unsupported, message);
-            lease.settle(key, Arc::new(Unavailable(error.clone())));
-            return Err(error);
-        };
-        let chunk = |limit: Option<u64>| {
-            limit.filter(|&limit| limit > 0).unwrap_or(SAFE_CHUNK).min(MAX_CHUNK) as usize
-        };
-        Ok(Arc::new(Self {
-            raw,
-            member: Arc::clone(&lease),
-            closed,
-            home: home.filename,
-            extensions,
-            read_chunk: chunk(limits.as_ref().map(|limits| limits.max_read_len)),
-            write_chunk: chunk(limits.as_ref().map(|limits| limits.max_write_len)),
-            handles: Arc::new(Semaphore::new(MAX_HANDLES)),
-            names: Default::default(),
-            runtime: tokio::runtime::Handle::current(),
+        match timeout(limit, Self::greet(peer, stream, &lease, elevation.is_some())).await {
             // The pool does not know an extra session, so it must keep its connection itself.
-            _lease: (purpose == Purpose::Extra).then_some(lease),
-        }))
+            Ok(Some(sftp)) => {
+                Ok(Arc::new(Self { _lease: (purpose == Purpose::Extra).then_some(lease), ..sftp }))
+            }
+            Ok(None) if lease.connection.is_closed() => {
+                Err(lease.connection.lost().with_effect(Effect::Nothing))
+            }
+            Ok(None) => {
+                let error = unavailable(elevation.is_some());
+                if purpose != Purpose::Extra {
+                    let sessions = lease.state::<Sessions>();
+                    let _replaced = lock(&sessions.0).insert(elevation.clone(), Err(error.clone()));
+                }
+                Err(error)
+            }
+            Err(_) => {
+                lease.mark_suspect();
+                Err(no_answer())
+            }
+        }
     }
+
+    /// `None` if the other side does not speak SFTP.
+    async fn greet(
+        peer: &Arc<Peer>,
+        stream: Stream,
+        lease: &Lease,
+        elevated: bool,
+    ) -> Option<Self> {
+        let (wire, extensions) = Wire::start(stream).await?;
+        let ask_if_known =
+            async |name: &str, request| match extensions.iter().any(|known| known == name) {
+                true => wire.exchange(request).await,
+                false => None,
+            };
+        let (start, home, limits) = tokio::join!(
+            wire.exchange(Request::new(Verb::RealPath).path(".")),
+            ask_if_known(
+                HOME_DIRECTORY,
+                Request::extended(HOME_DIRECTORY).bytes(peer.config().user.as_bytes())
+            ),
+            ask_if_known(LIMITS, Request::extended(LIMITS)),
+        );
+        let limits: Option<LimitsExtension> = limits
+            .and_then(Reply::extended)
+            .and_then(|mut reply| russh_sftp::de::from_bytes(&mut reply).ok());
+        let limit = |pick: fn(&LimitsExtension) -> u64, usual: u64, most: u64| {
+            limits.as_ref().map(pick).filter(|&limit| limit > 0).unwrap_or(usual).min(most) as usize
+        };
+        Some(Self {
+            start_directory: start?.name()?,
+            // OpenSSH 9.2 answers with the home of the user that it runs as, whoever is asked about.
+            recorded_home: home.and_then(Reply::name).filter(|_| !elevated),
+            read_chunk: limit(|limits| limits.max_read_len, SAFE_CHUNK, MAX_CHUNK),
+            write_chunk: limit(|limits| limits.max_write_len, SAFE_CHUNK, MAX_CHUNK),
+            handles: Arc::new(Semaphore::new(limit(
+                |limits| limits.max_open_handles,
+                USUAL_HANDLES,
+                MAX_HANDLES,
+            ))),
+            wire,
+            extensions,
+            peer: peer.clone(),
+            member: Arc::clone(lease),
+            home: Default::default(),
+            names: Default::default(),
+            takes_link_first: Default::default(),
+            stalled: Default::default(),
+            runtime: tokio::runtime::Handle::current(),
+            _lease: None,
+        })
+    }
+}
+
+fn no_answer() -> Error {
+    err!(Timeout, "the SFTP server gave no answer in time").with_effect(Effect::Nothing)
+}
+
+fn unavailable(elevated: bool) -> Error {
+    let cause = match elevated {
+        true => "sudo found no sftp-server program to run",
+        false => {
+            "the server offers none, or a shell start-up file such as ~/.bashrc prints something"
+        }
+    };
+    let message = format!(
+        "SFTP does not work on this host: {cause}. Whole files can still be read, written and \
+         edited; use a command for the rest"
+    );
+    Error::new(ErrorKind::Unsupported, message)
 }

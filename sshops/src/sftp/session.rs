@@ -3,160 +3,181 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use russh_sftp::client::RawSftpSession;
-use russh_sftp::client::error::Error as SftpError;
-use russh_sftp::protocol::{Name, Packet, StatusCode};
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::names::Names;
-use super::{Attrs, Change};
-use crate::error::{Error, ErrorKind, Result, err};
-use crate::pool::{Lease, Member};
+use super::attrs::{Attrs, Change, FileType};
+use super::packet::{Reply, Request, Verb, status};
+use super::wire::Wire;
+use crate::error::{Error, ErrorKind, Result, bail};
+use crate::pool::{Lease, Member, Peer};
+use crate::remote_path;
+use crate::util::random_hex;
 
 const POSIX_RENAME: &str = "posix-rename@openssh.com";
+const HARD_LINK: &str = "hardlink@openssh.com";
+/// Other servers copy many of OpenSSH's extensions, but not this one.
+const ONLY_OPENSSH: &str = "expand-path@openssh.com";
 
 pub(crate) struct Sftp {
-    pub(super) raw: RawSftpSession,
-    pub member: Arc<Member>,
-    pub(super) closed: CancellationToken,
-    pub home: String,
-    pub(super) extensions: HashMap<String, String>,
+    pub(super) wire: Wire,
+    pub(super) peer: Arc<Peer>,
+    pub(super) member: Arc<Member>,
+    pub(super) extensions: Vec<String>,
     pub read_chunk: usize,
     pub write_chunk: usize,
+    /// One permit for each handle that may be open.
     pub(super) handles: Arc<Semaphore>,
-    pub(super) names: Mutex<Names>,
+    /// The server's working directory, which an rc file or an option can move from the home.
+    pub(super) start_directory: String,
+    /// The login user's home by the server's account database, if the server tells it.
+    pub(super) recorded_home: Option<String>,
+    pub(super) home: OnceCell<String>,
+    /// Names of users, then of groups. An id without a name maps to `None`.
+    pub(super) names: Mutex<[HashMap<u32, Option<String>>; 2]>,
+    pub(super) takes_link_first: OnceCell<bool>,
+    pub(super) stalled: CancellationToken,
     pub runtime: tokio::runtime::Handle,
     pub(super) _lease: Option<Lease>,
 }
 
 impl Sftp {
-    pub fn is_closed(&self) -> bool {
-        self.closed.is_cancelled()
+    pub(super) fn has_extension(&self, name: &str) -> bool {
+        self.extensions.iter().any(|extension| extension == name)
     }
 
-    /// Waits for a reply. A failure reads "cannot `verb` `path`: why".
+    /// Notes that an answer is overdue: the link may be dead, or the server stuck on a file system.
+    /// Later operations get another session.
+    pub fn mark_stalled(&self) {
+        self.stalled.cancel();
+        self.member.mark_suspect();
+    }
+
+    pub async fn until_stalled(&self) {
+        self.stalled.cancelled().await;
+    }
+
+    /// Sends `request`, and takes the reply apart with `expected`. A failure reads "cannot `verb`
+    /// `path`: why".
     pub(super) async fn ask<T>(
         &self,
         verb: &str,
         path: &str,
-        request: impl Future<Output = Result<T, SftpError>>,
+        request: Request,
+        expected: impl FnOnce(Reply) -> Option<T>,
     ) -> Result<T> {
         let failure = |kind, why: &str| Error::new(kind, format!("cannot {verb} {path:?}: {why}"));
-        // A request that is sent just as the session ends would never be answered.
-        let reply = tokio::select! {
-            biased;
-            reply = request => reply,
-            () = self.closed.cancelled() => Err(SftpError::Timeout),
-        };
-        reply.map_err(|error| match error {
-            SftpError::Status(status) => match status.status_code {
-                StatusCode::NoSuchFile => {
+        Err(match self.wire.exchange(request).await {
+            Some(Reply::Status { code: code @ status::NO_SUCH_FILE.., message }) => match code {
+                status::NO_SUCH_FILE => {
                     failure(ErrorKind::NotFound, "no such file or directory. Check the path")
                 }
-                StatusCode::PermissionDenied => failure(
+                status::PERMISSION_DENIED => failure(
                     ErrorKind::PermissionDenied,
                     "permission denied. Check its mode and owner, or use sudo",
                 ),
-                StatusCode::OpUnsupported => {
+                status::UNSUPPORTED => {
                     failure(ErrorKind::Unsupported, "the SFTP server cannot do that")
                 }
-                StatusCode::BadMessage => {
+                status::BAD_MESSAGE => {
                     failure(ErrorKind::InvalidInput, "the name is too long or not valid there")
                 }
-                _ if status.error_message == "Failure" => failure(
-                    ErrorKind::Io,
-                    "the server gave no reason; it gives none for a read-only or busy place",
-                ),
-                _ => failure(ErrorKind::Io, &format!("the server said {:?}", status.error_message)),
+                _ if message == "Failure" => failure(ErrorKind::Io, "the server gave no reason"),
+                _ => failure(ErrorKind::Io, &format!("the server said {message:?}")),
             },
-            SftpError::UnexpectedPacket | SftpError::Limited(_) => {
-                failure(ErrorKind::Io, &error.to_string())
-            }
-            _ if self.member.connection.is_closed() => {
+            Some(reply) => match expected(reply) {
+                Some(value) => return Ok(value),
+                None => failure(ErrorKind::Io, "the SFTP server's answer does not fit the request"),
+            },
+            None if self.member.connection.is_closed() => {
                 failure(ErrorKind::Disconnected, &self.member.connection.lost().to_string())
             }
-            _ => failure(ErrorKind::Disconnected, "the SFTP session ended. Try again"),
+            None => failure(ErrorKind::Disconnected, "the SFTP session ended. Try again"),
         })
     }
 
     pub async fn stat(&self, path: &str) -> Result<Attrs> {
-        Ok(self.ask("find", path, self.raw.stat(path)).await?.attrs.into())
+        self.ask("find", path, Request::new(Verb::Stat).path(path), Reply::attrs).await
     }
 
     pub async fn lstat(&self, path: &str) -> Result<Attrs> {
-        Ok(self.ask("find", path, self.raw.lstat(path)).await?.attrs.into())
+        self.ask("find", path, Request::new(Verb::Lstat).path(path), Reply::attrs).await
     }
 
     pub async fn read_link(&self, path: &str) -> Result<String> {
-        only_name(self.ask("read the link", path, self.raw.readlink(path)).await?)
-    }
-
-    pub async fn real_path(&self, path: &str) -> Result<String> {
-        only_name(self.ask("resolve", path, self.raw.realpath(path)).await?)
+        self.ask("read the link", path, Request::new(Verb::ReadLink).path(path), Reply::name).await
     }
 
     pub async fn change(&self, path: &str, change: Change) -> Result<()> {
-        self.ask("set attributes of", path, self.raw.setstat(path, change.into())).await.map(drop)
+        let request = Request::new(Verb::SetStat).path(path).attrs(change);
+        self.ask("set attributes of", path, request, Reply::done).await
     }
 
     pub async fn make_dir(&self, path: &str, mode: u32) -> Result<()> {
-        self.ask("create", path, self.raw.mkdir(path, Change::Mode(mode).into())).await.map(drop)
+        let request = Request::new(Verb::MakeDir).path(path).attrs(Change::Mode(mode));
+        self.ask("create", path, request, Reply::done).await
     }
 
     pub async fn remove_dir(&self, path: &str) -> Result<()> {
-        self.ask("remove", path, self.raw.rmdir(path)).await.map(drop)
+        self.ask("remove", path, Request::new(Verb::RemoveDir).path(path), Reply::done).await
     }
 
     pub async fn remove_file(&self, path: &str) -> Result<()> {
-        self.ask("remove", path, self.raw.remove(path)).await.map(drop)
+        self.ask("remove", path, Request::new(Verb::Remove).path(path), Reply::done).await
     }
 
     /// Fails if `to` exists.
     pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
-        self.ask("rename to", to, self.raw.rename(from, to)).await.map(drop)
+        self.ask("rename to", to, Request::new(Verb::Rename).path(from).path(to), Reply::done).await
     }
 
     /// Replaces `to` in one step. Some servers without OpenSSH's extension refuse.
     pub async fn replace(&self, from: &str, to: &str) -> Result<()> {
-        if !self.extensions.contains_key(POSIX_RENAME) {
+        if !self.has_extension(POSIX_RENAME) {
             return self.rename(from, to).await;
         }
-        let request = async {
-            match self
-                .raw
-                .extended(POSIX_RENAME, strings(&[from.as_bytes(), to.as_bytes()]))
-                .await?
-            {
-                Packet::Status(status) if status.status_code == StatusCode::Ok => Ok(()),
-                Packet::Status(status) => Err(status.into()),
-                _ => Err(SftpError::UnexpectedPacket),
-            }
-        };
-        self.ask("replace", to, request).await
+        let request = Request::extended(POSIX_RENAME).path(from).path(to);
+        self.ask("replace", to, request, Reply::done).await
     }
 
     pub async fn hard_link(&self, existing: &str, new: &str) -> Result<()> {
-        self.ask("create", new, self.raw.hardlink(existing, new)).await.map(drop)
+        if !self.has_extension(HARD_LINK) {
+            bail!(Unsupported, "the SFTP server cannot make hard links");
+        }
+        let request = Request::extended(HARD_LINK).path(existing).path(new);
+        self.ask("create", new, request, Reply::done).await
     }
 
+    /// The draft puts the link first in this request. OpenSSH expects the target first, and most
+    /// servers follow it, but asyncssh does so only for clients that it knows.
     pub async fn symlink(&self, target: &str, link: &str) -> Result<()> {
-        // OpenSSH reads the two the other way round than the draft says, and servers follow it.
-        self.ask("create the link", link, self.raw.symlink(target, link)).await.map(drop)
+        if self.has_extension(ONLY_OPENSSH) {
+            return self.send_symlink(link, [target, link]).await;
+        }
+        let directory = remote_path::split(link).0;
+        let link_first = self.takes_link_first.get_or_try_init(|| self.try_symlink(directory));
+        let order = if *link_first.await? { [link, target] } else { [target, link] };
+        self.send_symlink(link, order).await?;
+        // A server that confines its users may rewrite the target.
+        if self.read_link(link).await? != target {
+            bail!(Conflict, "the SFTP server cannot make a link to {target:?}");
+        }
+        Ok(())
     }
-}
 
-fn only_name(mut name: Name) -> Result<String> {
-    name.files
-        .pop()
-        .map(|file| file.filename)
-        .ok_or_else(|| err!(Io, "the SFTP server sent an empty answer"))
-}
+    async fn send_symlink(&self, link: &str, [first, second]: [&str; 2]) -> Result<()> {
+        let request = Request::new(Verb::Symlink).path(first).path(second);
+        self.ask("create the link", link, request, Reply::done).await
+    }
 
-/// The protocol's length-prefixed strings, one after the other.
-pub(super) fn strings(parts: &[&[u8]]) -> Vec<u8> {
-    parts
-        .iter()
-        .flat_map(|part| (part.len() as u32).to_be_bytes().into_iter().chain(part.iter().copied()))
-        .collect()
+    /// Whether the server takes the link first. Both names lie in `directory`, so nothing appears
+    /// outside it in either case.
+    async fn try_symlink(&self, directory: &str) -> Result<bool> {
+        let name = || remote_path::join(directory, &format!(".sshops-{}-link", random_hex(6)));
+        let (first, second) = (name(), name());
+        self.send_symlink(&second, [&first, &second]).await?;
+        let link_first = self.lstat(&first).await.is_ok_and(|made| made.kind == FileType::Symlink);
+        self.remove_file(if link_first { &first } else { &second }).await?;
+        Ok(link_first)
+    }
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use futures::stream::{FuturesUnordered, StreamExt};
-use russh_sftp::protocol::File;
 
-use super::handle::until_eof;
-use super::{Attrs, FileType, Handle, OpenMode, Sftp, is_lossy};
-use crate::error::{ErrorKind, Result};
+use super::attrs::{Attrs, FileType};
+use super::handle::{Handle, OpenMode};
+use super::session::Sftp;
+use crate::error::{ErrorKind, Result, bail};
 use crate::remote_path;
 
 const OPEN_DIRECTORIES: usize = 16;
@@ -17,6 +17,19 @@ const FIRST_BATCH: usize = 2;
 const LARGEST_BATCH: usize = 32;
 /// A server could otherwise invent directories without end.
 const MAX_PATH: usize = 4096;
+const MAX_ENTRIES: usize = 1_000_000;
+
+/// Adds one entry of a tree to a list that has a bound.
+pub(crate) fn add_entry<T>(entries: &mut Vec<T>, entry: T) -> Result<()> {
+    if entries.len() >= MAX_ENTRIES {
+        bail!(
+            InvalidInput,
+            "the tree has more than {MAX_ENTRIES} entries. Take it in parts, or use a command"
+        );
+    }
+    entries.push(entry);
+    Ok(())
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Found {
@@ -62,18 +75,13 @@ impl Sftp {
                     continue;
                 }
             };
-            for file in files.into_iter().filter(|file| !matches!(&*file.filename, "." | "..")) {
-                let name = remote_path::join(&directory.name, &file.filename);
-                if file.filename.is_empty()
-                    || file.filename.contains(['/', '\0'])
-                    || name.len() > MAX_PATH
-                {
+            for (part, attrs) in files.into_iter().filter(|(part, _)| part != "." && part != "..") {
+                let name = remote_path::join(&directory.name, &part);
+                if part.is_empty() || part.contains(['/', '\0']) || name.len() > MAX_PATH {
                     unreadable.push(name);
-                    continue;
-                }
-                let attrs = Attrs::from(file.attrs);
-                if visit(Found { name: name.clone(), attrs })? && attrs.kind == FileType::Dir {
-                    if is_lossy(&name) { unreadable.push(name) } else { waiting.push(name) }
+                } else if visit(Found { name: name.clone(), attrs })? && attrs.kind == FileType::Dir
+                {
+                    waiting.push(name);
                 }
             }
             if directory.handle.is_some() {
@@ -96,7 +104,7 @@ impl Sftp {
         self: &Arc<Self>,
         root: &str,
         mut directory: Reading,
-    ) -> (Reading, Result<Vec<File>>) {
+    ) -> (Reading, Result<Vec<(String, Attrs)>>) {
         let read = async {
             let handle = match directory.handle.take() {
                 Some(handle) => handle,
@@ -105,8 +113,7 @@ impl Sftp {
                         .await?
                 }
             };
-            let requests = (0..directory.batch)
-                .map(|_| self.ask("list", &handle.path, until_eof(self.raw.readdir(&handle.id))));
+            let requests = (0..directory.batch).map(|_| handle.read_names());
             let mut files = Vec::new();
             for reply in join_all(requests).await {
                 let Some(names) = reply? else {
@@ -117,7 +124,7 @@ impl Sftp {
                     }
                     return Ok(files);
                 };
-                files.extend(names.files);
+                files.extend(names);
             }
             (directory.handle, directory.batch) =
                 (Some(handle), (directory.batch * 4).min(LARGEST_BATCH));

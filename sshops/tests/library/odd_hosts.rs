@@ -143,10 +143,7 @@ async fn without_sftp_whole_files_go_through_the_shell() {
         fs.write("~/a b", noise(300_000)).mode(0o640).await.unwrap();
         assert!(fs.read("a b").await.unwrap().bytes() == noise(300_000));
         symlink("a b", server.home().join("link")).unwrap();
-        assert_eq!(
-            fs.write("link", "one\n").await.unwrap().unchecked,
-            ["acl", "xattrs", "selinux"]
-        );
+        assert_eq!(fs.write("link", "one\n").await.unwrap().unchecked, [""; 0]);
         let edited = fs.edit("link", "one", "two").backup().await.unwrap();
         assert_eq!(
             (read(&file), mode(&file), read(edited.written.backup_path.unwrap())),

@@ -1,169 +1,244 @@
 //! The steps of a download. Every local path comes from the plan, which holds plain names only.
 
-use std::fs::{self, File, Permissions};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::stream::{self, StreamExt, TryStreamExt};
-use nix::unistd::{AccessFlags, access};
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 use tokio::sync::Mutex;
 
-use super::{Copier, Item, SMALL, Step, shrank};
-use crate::error::{Error, Result, bail};
-use crate::fs::read::too_large;
-use crate::sftp::{Attrs, Handle, OpenMode, Sftp, is_lossy};
-use crate::util::blocking;
+use super::copier::{Copier, MAX_UNSIZED, REQUESTS_AT_ONCE, SMALL, differs};
+use super::local::{self, changed, unwritable};
+use super::plan::Action;
+use crate::error::{ErrorKind, Result};
+use crate::fs::context::too_large;
+use crate::fs::temporary::overtaken;
+use crate::sftp::{Attrs, Handle, OpenMode, Sftp};
+use crate::sys;
+use crate::util::{blocking, epoch_seconds};
 
-const REQUESTS_AT_ONCE: usize = 256;
-/// For a file that claims to be empty, as those in /proc do.
-const MAX_UNSIZED: u64 = 32 << 20;
 /// A host does not get to make setuid programs on this machine.
 const KEPT_BITS: u32 = 0o1777;
+/// A write in the same second as the one before it leaves a file's time as it was. The rest of this
+/// margin, in seconds, is for a host whose clock is behind.
+const SAME_SECOND: u64 = 2;
+
+/// A local file under a hidden name.
+struct Staged {
+    file: Arc<File>,
+    path: TempPath,
+}
+
+/// A source whose content has arrived.
+struct Fetched {
+    attrs: Attrs,
+    size: u64,
+    may_have_changed: bool,
+}
 
 impl Copier<'_> {
-    pub(super) async fn download(
-        &self,
-        step: Step,
-        sftp: &Arc<Sftp>,
-        item: &Item,
-    ) -> Result<Option<u64>> {
-        let ((local, remote), source) = (self.plan.paths(item), item.source);
-        let done = match step {
-            Step::CopyFile => {
-                return self.download_file(sftp, item, &local, &remote).await.map(Some);
-            }
-            Step::MakeDirectory => fs::DirBuilder::new().mode(0o700).create(&local),
-            Step::FinishDirectory => File::open(&local).and_then(|directory| {
-                directory.set_modified(mtime(source))?;
-                directory.set_permissions(Permissions::from_mode(source.mode & KEPT_BITS))
-            }),
-            Step::CopyLink => {
-                let target = sftp.read_link(&remote).await?;
-                if is_lossy(&target) {
-                    bail!(Conflict, "its target is not UTF-8");
-                }
-                if local.read_link().is_ok_and(|old| old.as_os_str() == &*target) {
-                    return Ok(None);
-                }
-                let link = hidden()
-                    .make_in(directory(&local), |path| std::os::unix::fs::symlink(&target, path));
-                link.and_then(|link| Ok(link.persist(&local)?))
-            }
-        };
-        done.map(|()| Some(0)).map_err(|error| unwritable(&local, error))
+    pub(super) fn make_local_directory(&self, local: &Path) -> Result<()> {
+        sys::fs::private_dir().create(local).map_err(|error| unwritable(local, error))
     }
 
-    async fn download_file(
+    pub(super) fn finish_local_directory(&self, action: &Action, local: &Path) -> Result<()> {
+        let finish = |directory: File| {
+            directory.set_modified(mtime(action.source))?;
+            sys::fs::set_mode(&directory, action.source.mode & KEPT_BITS)
+        };
+        sys::fs::open_dir(local).and_then(finish).map_err(|error| unwritable(local, error))
+    }
+
+    /// Says whether anything was to be done.
+    pub(super) async fn download_link(
+        &self,
+        sftp: &Sftp,
+        local: &Path,
+        remote: &str,
+    ) -> Result<bool> {
+        let target = sftp.read_link(remote).await?;
+        if local.read_link().is_ok_and(|old| local::text(old) == target) {
+            return Ok(false);
+        }
+        let link = || {
+            let staged = local::staged_path(local)?;
+            sys::fs::symlink(local::path(&target)?, &staged)?;
+            TempPath::try_from_path(staged)?.persist(local).map_err(|failure| failure.error)
+        };
+        link().map(|()| true).map_err(|error| unwritable(local, error))
+    }
+
+    /// Gives the size copied.
+    pub(super) async fn download_file(
         &self,
         sftp: &Arc<Sftp>,
-        item: &Item,
+        action: &Action,
         local: &Path,
         remote: &str,
     ) -> Result<u64> {
-        let (source, existing) = (item.source, item.existing);
+        let (listed, existing) = (action.source, action.existing);
         let handle = sftp.open(remote, OpenMode::Read).await?;
-        let mut content = Vec::new();
-        if source.size <= SMALL {
-            content = handle
-                .read(0, if source.size == 0 { MAX_UNSIZED } else { source.size }, source.size)
-                .await?;
-            if content.len() as u64 == MAX_UNSIZED {
-                return Err(too_large(remote));
-            }
-        }
-        let size = if source.size <= SMALL { content.len() as u64 } else { source.size };
+        let small = if listed.size <= SMALL { fetch_small(&handle, listed).await? } else { None };
         // Made on this task, so that a cancel has removed it by the time the future is gone.
         let create = || {
-            existing.map_or(Ok(()), |_| access(local, AccessFlags::W_OK))?;
-            let staged = hidden().tempfile_in(directory(local))?;
-            staged.as_file().write_all_at(&content, 0)?;
-            Ok(staged)
+            existing.map_or(Ok(()), |_| sys::fs::check_writable(local))?;
+            let (file, path) = local::create_staged(local)?;
+            small.iter().try_for_each(|(_, content)| sys::fs::write_all_at(&file, content, 0))?;
+            Ok(Staged { file: Arc::new(file), path })
         };
-        let (file, path) = create().map_err(|error| unwritable(local, error))?.into_parts();
-        let file = Arc::new(file);
-        if source.size <= SMALL {
-            self.meter.add(0, size);
-        } else {
-            // Threads that write one file at once only spin on its lock in the kernel.
-            let (chunk, file) = (sftp.read_chunk as u64, Mutex::new(file.clone()));
-            let reads = stream::iter((0..size).step_by(sftp.read_chunk))
-                .map(|offset| self.fetch(&handle, &file, local, offset, chunk.min(size - offset)));
-            reads.buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
+        let staged = create().map_err(|error| unwritable(local, error))?;
+        let fetched = match small {
+            Some((attrs, content)) => {
+                self.meter.add(0, content.len() as u64);
+                Fetched { attrs, size: content.len() as u64, may_have_changed: false }
+            }
+            None => self.fetch_large(&handle, listed, &staged.file, local).await?,
+        };
+        if (fetched.may_have_changed || self.verify)
+            && !self.source_begins_with(&handle, &staged, fetched.size).await?
+        {
+            return Err(if fetched.may_have_changed { changed(remote) } else { differs(remote) });
         }
         drop(handle);
-        self.verify_copy(sftp, path.to_path_buf(), remote, item).await?;
         let finish = async {
-            give_attributes(&file, source, existing)?;
+            give_attributes(&staged.file, fetched.attrs, existing.map(|old| (local, old)))?;
             // Syncing protects what was there. A new file that a crash cut short is copied by the
             // next run.
             if existing.is_some() {
-                let _busy = self.meter.busy();
+                let (file, _pause) = (staged.file.clone(), self.meter.watchdog.pause());
                 blocking(move || file.sync_all()).await?;
             }
-            Ok(NamedTempFile::from_parts((), path).persist(local)?)
+            staged.path.persist(local).map_err(|failure| failure.error)
         };
-        finish.await.map(|()| size).map_err(|error| unwritable(local, error))
+        match finish.await {
+            Ok(()) => Ok(fetched.size),
+            // Another download took the file for a leftover, in the moment before it was locked.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(overtaken(&local::text(local)))
+            }
+            Err(error) => Err(unwritable(local, error)),
+        }
     }
 
+    async fn fetch_large(
+        &self,
+        handle: &Handle,
+        listed: Attrs,
+        file: &Arc<File>,
+        local: &Path,
+    ) -> Result<Fetched> {
+        let started = epoch_seconds();
+        // The reads go by the listed size, so that they need not wait to hear the real one.
+        let (mut opened, mut first_try) =
+            (listed, Box::pin(self.fetch(handle, listed, file, local)));
+        let fetched = tokio::select! {
+            biased;
+            attrs = current_attrs(handle, listed) => {
+                opened = attrs?;
+                None
+            }
+            fetched = &mut first_try => Some(fetched?),
+        };
+        let after = match fetched {
+            Some(after) => after,
+            None if opened.size == listed.size => first_try.await?,
+            None => {
+                drop(first_try);
+                self.fetch(handle, opened, file, local).await?
+            }
+        };
+        // A first try may have written further.
+        file.set_len(opened.size).map_err(|error| unwritable(local, error))?;
+        let is_recent = u64::from(opened.mtime) + SAME_SECOND >= started;
+        let may_have_changed =
+            is_recent || (after.size, after.mtime) != (opened.size, opened.mtime);
+        Ok(Fetched { attrs: opened, size: opened.size, may_have_changed })
+    }
+
+    /// Copies `source.size` bytes, and gives the source's attributes after the last read.
     async fn fetch(
         &self,
         handle: &Handle,
-        file: &Mutex<Arc<File>>,
+        source: Attrs,
+        file: &Arc<File>,
         local: &Path,
-        offset: u64,
-        length: u64,
-    ) -> Result<()> {
-        let _room = self.meter.reserve(length as usize).await;
-        let data = handle.read(offset, length, offset + length).await?;
-        if (data.len() as u64) < length {
-            return Err(shrank(&handle.path));
-        }
-        let turn = file.lock().await;
-        let file = turn.clone();
-        blocking(move || file.write_all_at(&data, offset))
-            .await
-            .map_err(|error| unwritable(local, error))?;
-        self.meter.add(0, length);
-        Ok(())
+    ) -> Result<Attrs> {
+        // Threads that write one file at once only spin on its lock in the kernel.
+        let (size, chunk, file) =
+            (source.size, handle.sftp.read_chunk as u64, &Mutex::new(file.clone()));
+        // One step more than there are pieces. It queues behind them, and asks for the attributes.
+        let steps = stream::iter(0..=size.div_ceil(chunk)).map(|index| async move {
+            let offset = index.saturating_mul(chunk);
+            let length = chunk.min(size.saturating_sub(offset));
+            let _room = self.meter.reserve(length.max(1) as usize).await;
+            if length == 0 {
+                return current_attrs(handle, source).await.map(Some);
+            }
+            let data = handle.read_chunk(offset, length as usize).await?;
+            if (data.len() as u64) < length {
+                return Err(changed(&handle.path));
+            }
+            let turn = file.lock().await;
+            let file = turn.clone();
+            let written = blocking(move || sys::fs::write_all_at(&file, &data, offset)).await;
+            written.map_err(|error| unwritable(local, error))?;
+            self.meter.add(0, length);
+            Ok(None)
+        });
+        let steps = steps.buffer_unordered(REQUESTS_AT_ONCE);
+        steps.try_fold(source, |last, attrs| std::future::ready(Ok(attrs.unwrap_or(last)))).await
+    }
+
+    /// A log that has only grown still begins with what was copied.
+    async fn source_begins_with(&self, source: &Handle, copy: &Staged, size: u64) -> Result<bool> {
+        let _pause = self.meter.watchdog.pause();
+        let (here, there) = tokio::try_join!(
+            self.local_digest(&copy.file, &copy.path, size),
+            self.fs.digest_by_shell(&source.path, size, true)
+        )?;
+        // The shell goes by the name, which may have passed to another file.
+        Ok(here.is_some()
+            && (here == there || here == Some(self.fs.digest_of_open(source, size, size).await?)))
     }
 }
 
-fn give_attributes(file: &File, source: Attrs, existing: Option<Attrs>) -> io::Result<()> {
-    if let Some((uid, gid)) = existing.and_then(|old| old.owner) {
-        let metadata = file.metadata()?;
-        if (metadata.uid(), metadata.gid()) != (uid, gid) {
-            std::os::unix::fs::fchown(file, Some(uid), Some(gid))?;
-        }
+/// The attributes and the content. `None` if the file does not have the size that was listed.
+async fn fetch_small(handle: &Handle, listed: Attrs) -> Result<Option<(Attrs, Vec<u8>)>> {
+    let length = if listed.size == 0 { MAX_UNSIZED } else { listed.size };
+    let (content, attrs) = tokio::try_join!(biased; handle.read(0, length, listed.size), current_attrs(handle, listed))?;
+    if attrs.size != listed.size {
+        return Ok(None);
     }
-    file.set_permissions(Permissions::from_mode(
-        existing.map_or(source.mode & KEPT_BITS, |old| old.mode),
-    ))?;
+    if content.len() as u64 == MAX_UNSIZED {
+        return Err(too_large(&handle.path));
+    }
+    Ok(Some((attrs, content)))
+}
+
+/// A server that cannot describe an open file leaves us with the listing.
+async fn current_attrs(handle: &Handle, listed: Attrs) -> Result<Attrs> {
+    match handle.stat().await {
+        Err(error) if error.kind() != ErrorKind::Disconnected => Ok(listed),
+        attrs => attrs,
+    }
+}
+
+/// A file that replaces another takes that one's owner, ACL and mode.
+fn give_attributes(file: &File, source: Attrs, replaced: Option<(&Path, Attrs)>) -> io::Result<()> {
+    if let Some((path, old)) = replaced {
+        let owner = sys::fs::owner(&file.metadata()?);
+        if let Some(old_owner) = old.owner.filter(|_| old.owner != owner) {
+            sys::fs::set_owner(file, old_owner)?;
+        }
+        sys::fs::copy_acl(path, file)?;
+    }
+    sys::fs::set_mode(file, replaced.map_or(source.mode & KEPT_BITS, |(_, old)| old.mode))?;
     file.set_modified(mtime(source))
-}
-
-fn hidden() -> tempfile::Builder<'static, 'static> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".sshops-");
-    builder
-}
-
-fn directory(path: &Path) -> &Path {
-    path.parent().unwrap_or(path)
 }
 
 fn mtime(attrs: Attrs) -> SystemTime {
     UNIX_EPOCH + Duration::from_secs(attrs.mtime.into())
-}
-
-fn unwritable(path: &Path, error: io::Error) -> Error {
-    // tempfile's own text would name the hidden file.
-    let error = if error.get_ref().is_some() { error.kind().into() } else { error };
-    Error::local(
-        format!("cannot write the local path {path:?}; its directory must exist and be writable"),
-        error,
-    )
 }

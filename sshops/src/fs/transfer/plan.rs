@@ -1,257 +1,199 @@
-//! Surveys both sides of a transfer before anything is written.
+//! Compares the listings of a transfer's two sides, and says what to do. No I/O happens here.
 
 use std::collections::{HashMap, HashSet};
-use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::{Direction, Meter, Skipped};
-use crate::error::{Error, Result, bail};
-use crate::fs::{FileType, if_found, resolve};
-use crate::policy::real_local_path;
-use crate::remote_path::{self, join, split};
-use crate::sftp::{Attrs, Found, Sftp, is_lossy};
-use crate::util::blocking;
+use crate::fs::temporary::{ending, staged_for};
+use crate::remote_path::split;
+use crate::sftp::{Attrs, FileType, Found};
 
-const MAX_ENTRIES: usize = 1_000_000;
-const NOT_UTF8: &str = "its name is not UTF-8";
+/// SFTP gives times in whole seconds, so a file that was written lately may have been written again
+/// with no change of time. Within this many seconds, its content is compared.
+const LATELY: u64 = 60;
+/// Seconds after which nobody is still writing to a staged file.
+const ABANDONED: u64 = 24 * 60 * 60;
 
-/// Adds one entry of a tree to a list that has a bound.
-pub(in crate::fs) fn collect<T>(entries: &mut Vec<T>, entry: T) -> Result<()> {
-    if entries.len() >= MAX_ENTRIES {
-        bail!(
-            InvalidInput,
-            "the tree has more than {MAX_ENTRIES} entries. Take it in parts, or use a command"
-        );
-    }
-    entries.push(entry);
-    Ok(())
+/// What is at the destination, by name below its root. The root's own name is empty.
+pub(super) type Listing = HashMap<String, Attrs>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Rules {
+    /// Size and time never suffice to call a file unchanged.
+    pub verify: bool,
+    /// In seconds since the epoch.
+    pub now: u64,
 }
 
-pub(super) struct Item {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    MakeDirectory,
+    KeepDirectory,
+    CopyFile,
+    /// Size and time agree, and the content decides.
+    CopyFileIfDifferent,
+    KeepFile,
+    /// Unless the link at the destination has the same target.
+    CopyLink,
+    /// With the reason. Nothing below it has an action.
+    Skip(&'static str),
+    /// A staged file that an earlier run left at the destination.
+    RemoveLeftover,
+}
+
+impl Step {
+    /// Whether a file of the source is, or would be, carried over.
+    pub fn concerns_source(self) -> bool {
+        !matches!(self, Self::Skip(_) | Self::RemoveLeftover)
+    }
+
+    pub fn changes(self) -> bool {
+        self.copies_file() || matches!(self, Self::MakeDirectory | Self::CopyLink)
+    }
+
+    pub fn copies_file(self) -> bool {
+        matches!(self, Self::CopyFile | Self::CopyFileIfDifferent)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Action {
     /// Below the roots. Empty for the root itself.
     pub name: String,
+    pub step: Step,
+    /// The file that the step is about, as it was listed.
     pub source: Attrs,
-    /// What is at the destination now. It is of the same kind.
+    /// What is at the destination now.
     pub existing: Option<Attrs>,
 }
 
-impl Item {
-    pub fn looks_unchanged(&self) -> bool {
-        self.existing
-            .is_some_and(|copy| (copy.size, copy.mtime) == (self.source.size, self.source.mtime))
+/// Each directory's action comes before those of what is in it.
+pub(super) fn compare(mut source: Vec<Found>, destination: &Listing, rules: Rules) -> Vec<Action> {
+    source.sort();
+    // A server may send one name twice, as a link and as a directory.
+    source.dedup_by(|a, b| a.name == b.name);
+    let leftovers = leftovers(&source, destination, rules);
+    let (mut actions, mut directories) = (Vec::new(), HashSet::new());
+    for Found { name, attrs } in source {
+        if !name.is_empty() && !directories.contains(split(&name).0) {
+            continue;
+        }
+        let existing = destination.get(&name).copied();
+        let step = step(attrs, existing, rules.verify || name.is_empty(), rules.now);
+        if matches!(step, Step::MakeDirectory | Step::KeepDirectory) {
+            directories.insert(name.clone());
+        }
+        actions.push(Action { name, step, source: attrs, existing });
     }
+    actions.extend(leftovers);
+    actions
 }
 
-pub(super) struct Plan {
-    pub direction: Direction,
-    pub local: PathBuf,
-    pub remote: String,
-    /// Each directory comes before what is in it.
-    pub items: Vec<Item>,
-    pub skipped: Vec<Skipped>,
-}
-
-impl Plan {
-    /// `given` is the local path before its links were followed.
-    pub async fn survey(
-        sftp: &Arc<Sftp>,
-        direction: Direction,
-        given: &Path,
-        local: &Path,
-        remote: &str,
-        meter: &Meter,
-    ) -> Result<Self> {
-        let remote = remote_path::absolute(&sftp.home, remote);
-        let mut plan = Self {
-            direction,
-            local: local.to_owned(),
-            remote,
-            items: Vec::new(),
-            skipped: Vec::new(),
-        };
-        let (mut sources, existing) = match direction {
-            Direction::Up => plan.survey_upload(sftp, given, meter).await?,
-            Direction::Down => plan.survey_download(sftp, given, meter).await?,
-        };
-        sources.sort();
-        // A server may send one name twice, as a link and as a directory.
-        sources.dedup_by(|a, b| a.name == b.name && !is_lossy(&a.name));
-        let mut directories = HashSet::new();
-        for Found { name, attrs: source } in sources {
-            if !name.is_empty() && !directories.contains(split(&name).0) {
-                continue;
-            }
-            let item = Item { existing: existing.get(&name).copied(), name, source };
-            let obstacle = match item.existing.filter(|there| there.kind != source.kind) {
-                _ if is_lossy(&item.name) => Some(NOT_UTF8),
-                _ if source.kind == FileType::Other => Some("it is a FIFO, device or socket"),
-                Some(there) if there.kind == FileType::Symlink => {
-                    Some("a symlink stands at the destination")
-                }
-                Some(there) if there.kind == FileType::Dir => {
-                    Some("a directory stands at the destination")
-                }
-                Some(_) => Some("another kind of file stands at the destination"),
-                None => None,
-            };
-            match obstacle {
-                Some(why) if item.name.is_empty() => {
-                    bail!(InvalidInput, "cannot copy {:?}: {why}", plan.skip(&item, why).path)
-                }
-                Some(why) => plan.skipped.push(plan.skip(&item, why)),
-                None => {
-                    directories.extend((source.kind == FileType::Dir).then(|| item.name.clone()));
-                    plan.items.push(item);
-                }
+fn step(source: Attrs, existing: Option<Attrs>, always_compares: bool, now: u64) -> Step {
+    match (source.kind, existing) {
+        (FileType::Other, _) => Step::Skip("it is a FIFO, device or socket"),
+        (kind, Some(there)) if there.kind != kind => Step::Skip(match there.kind {
+            FileType::Symlink => "a symlink stands at the destination",
+            FileType::Dir => "a directory stands at the destination",
+            _ => "another kind of file stands at the destination",
+        }),
+        (FileType::Dir, None) => Step::MakeDirectory,
+        (FileType::Dir, Some(_)) => Step::KeepDirectory,
+        (FileType::Symlink, _) => Step::CopyLink,
+        (FileType::File, Some(copy)) if (copy.size, copy.mtime) == (source.size, source.mtime) => {
+            match always_compares || now.abs_diff(source.mtime.into()) <= LATELY {
+                true => Step::CopyFileIfDifferent,
+                false => Step::KeepFile,
             }
         }
-        Ok(plan)
-    }
-
-    async fn survey_upload(
-        &mut self,
-        sftp: &Arc<Sftp>,
-        given: &Path,
-        meter: &Meter,
-    ) -> Result<(Vec<Found>, HashMap<String, Attrs>)> {
-        let (root, busy) = (self.local.clone(), meter.busy());
-        let sources;
-        (sources, self.skipped) = blocking(move || walk_local(&root)).await?;
-        drop(busy);
-        let is_tree = sources.first().is_some_and(|root| root.attrs.kind == FileType::Dir);
-        let mut target = resolve::target(sftp, &self.remote).await?;
-        if !is_tree && target.existing.is_some_and(|attrs| attrs.kind == FileType::Dir) {
-            let name = given.file_name().unwrap_or_default().to_string_lossy();
-            remote_path::validate(&name)?;
-            self.remote = join(&self.remote, &name);
-            target = resolve::target(sftp, &self.remote).await?;
-        } else if !is_tree && self.remote.ends_with('/') {
-            bail!(NotFound, "the directory {:?} does not exist. Make it first", self.remote);
-        }
-        let mut existing: HashMap<_, _> =
-            target.existing.map(|attrs| (String::new(), attrs)).into_iter().collect();
-        if is_tree && target.existing.is_some_and(|attrs| attrs.kind == FileType::Dir) {
-            let wanted: HashSet<_> = sources.iter().map(|found| &*found.name).collect();
-            let unreadable = sftp.walk(&self.remote, |Found { name, attrs }| {
-                meter.tick();
-                Ok(wanted.contains(&*name) && existing.insert(name, attrs).is_none())
-            });
-            // What is in there cannot be known, so it must not be overwritten.
-            for name in unreadable.await? {
-                existing.entry(name).and_modify(|attrs| attrs.kind = FileType::Other);
-            }
-        }
-        Ok((sources, existing))
-    }
-
-    async fn survey_download(
-        &mut self,
-        sftp: &Arc<Sftp>,
-        given: &Path,
-        meter: &Meter,
-    ) -> Result<(Vec<Found>, HashMap<String, Attrs>)> {
-        let root = sftp.stat(&self.remote).await?;
-        let mut sources = vec![Found { name: String::new(), attrs: root }];
-        if root.kind == FileType::Dir {
-            let unreadable = sftp.walk(&self.remote, |found| {
-                meter.tick();
-                collect(&mut sources, found).map(|()| true)
-            });
-            let unreadable = unreadable.await?.into_iter().filter(|name| !is_lossy(name));
-            self.skipped.extend(
-                unreadable.map(|path| Skipped { path, reason: "it cannot be read".to_owned() }),
-            );
-        } else if self.local.is_dir() {
-            self.local = real_local_path(&self.local.join(split(&self.remote).1))
-                .map_err(|error| unusable(&self.local, error))?;
-        } else if given.as_os_str().as_encoded_bytes().ends_with(b"/") {
-            bail!(NotFound, "the local directory {given:?} does not exist. Make it first");
-        }
-        let (local, _busy) = (self.local.clone(), meter.busy());
-        blocking(move || {
-            let mut existing = HashMap::new();
-            for Found { name, .. } in &sources {
-                let path = below(&local, name);
-                let attrs = path.symlink_metadata().map(|metadata| local_attrs(&metadata));
-                // Below something that is no directory, nothing will be copied anyway.
-                let attrs = attrs.map_err(|error| {
-                    if error.kind() == io::ErrorKind::NotADirectory {
-                        io::ErrorKind::NotFound.into()
-                    } else {
-                        error
-                    }
-                });
-                existing.extend(
-                    if_found(attrs.map_err(|error| unusable(&path, error)))?
-                        .map(|attrs| (name.clone(), attrs)),
-                );
-            }
-            Ok((sources, existing))
-        })
-        .await
-    }
-
-    pub fn paths(&self, item: &Item) -> (PathBuf, String) {
-        (below(&self.local, &item.name), join(&self.remote, &item.name))
-    }
-
-    pub fn skip(&self, item: &Item, reason: &str) -> Skipped {
-        let path = match self.direction {
-            _ if !item.name.is_empty() => item.name.clone(),
-            Direction::Up => self.local.to_string_lossy().into_owned(),
-            Direction::Down => self.remote.clone(),
-        };
-        Skipped { path, reason: reason.to_owned() }
+        (FileType::File, _) => Step::CopyFile,
     }
 }
 
-fn below(root: &Path, name: &str) -> PathBuf {
-    if name.is_empty() { root.to_owned() } else { root.join(name) }
-}
-
-fn unusable(path: &Path, error: io::Error) -> Error {
-    Error::local(format!("cannot use the local path {path:?}"), error)
-}
-
-fn local_attrs(metadata: &std::fs::Metadata) -> Attrs {
-    let kind = match metadata.file_type() {
-        kind if kind.is_file() => FileType::File,
-        kind if kind.is_dir() => FileType::Dir,
-        kind if kind.is_symlink() => FileType::Symlink,
-        _ => FileType::Other,
+/// The staged files at the destination that are for a name of the source, or long abandoned. Others
+/// may belong to a write that is under way. `source` is sorted.
+fn leftovers(source: &[Found], destination: &Listing, rules: Rules) -> Vec<Action> {
+    let is_in_source =
+        |name: &str| source.binary_search_by(|found| (*found.name).cmp(name)).is_ok();
+    let mut staged: Vec<_> = destination
+        .iter()
+        .filter(|(name, attrs)| attrs.kind != FileType::Dir && staged_for(split(name).1).is_some())
+        .filter(|(name, _)| !is_in_source(name))
+        .collect();
+    if staged.is_empty() {
+        return Vec::new();
+    }
+    staged.sort();
+    let targets: HashSet<_> = source
+        .iter()
+        .map(|found| split(&found.name))
+        .map(|(directory, name)| (directory, ending(name)))
+        .collect();
+    let is_leftover = |(name, attrs): &(&String, &Attrs)| {
+        let (directory, name) = split(name);
+        targets.contains(&(directory, staged_for(name).unwrap_or_default().to_owned()))
+            || rules.now.saturating_sub(attrs.mtime.into()) > ABANDONED
     };
-    let mtime = metadata.mtime().clamp(0, u32::MAX.into()) as u32;
-    Attrs {
-        kind,
-        size: metadata.len(),
-        mode: metadata.mode() & 0o7777,
-        mtime,
-        owner: Some((metadata.uid(), metadata.gid())),
-    }
+    let action = |(name, &attrs): (&String, &Attrs)| Action {
+        name: name.clone(),
+        step: Step::RemoveLeftover,
+        source: attrs,
+        existing: Some(attrs),
+    };
+    staged.into_iter().filter(is_leftover).map(action).collect()
 }
 
-/// The root comes first.
-fn walk_local(root: &Path) -> Result<(Vec<Found>, Vec<Skipped>)> {
-    let name = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
-    let (mut found, mut skipped) = (Vec::new(), Vec::new());
-    for entry in walkdir::WalkDir::new(root) {
-        match entry.and_then(|entry| {
-            Ok(Found { name: name(entry.path()), attrs: local_attrs(&entry.metadata()?) })
-        }) {
-            Ok(entry) => collect(&mut found, entry)?,
-            Err(error) if error.depth() == 0 => {
-                return Err(unusable(
-                    root,
-                    error.into_io_error().unwrap_or(io::ErrorKind::Other.into()),
-                ));
-            }
-            Err(error) => skipped.push(Skipped {
-                path: name(error.path().unwrap_or(root)),
-                reason: "it cannot be read".to_owned(),
-            }),
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: u32 = 1_000_000;
+    const DIR: Attrs = Attrs { kind: FileType::Dir, size: 0, mode: 0o755, mtime: 1, owner: None };
+    const OLD: Attrs = Attrs { kind: FileType::File, ..DIR };
+    const FRESH: Attrs = Attrs { mtime: NOW, ..OLD };
+    const LINK: Attrs = Attrs { kind: FileType::Symlink, ..DIR };
+
+    /// The steps below two roots that are directories.
+    fn steps(source: &[(&str, Attrs)], destination: &[(&str, Attrs)]) -> Vec<(String, Step)> {
+        let named = |side: &[(&str, Attrs)]| {
+            Vec::from_iter(
+                side.iter().chain(&[("", DIR)]).map(|&(name, attrs)| (name.to_owned(), attrs)),
+            )
+        };
+        let source = named(source).into_iter().map(|(name, attrs)| Found { name, attrs }).collect();
+        let rules = Rules { verify: false, now: NOW.into() };
+        let actions = compare(source, &named(destination).into_iter().collect(), rules);
+        actions.into_iter().skip(1).map(|action| (action.name, action.step)).collect()
     }
-    Ok((found, skipped))
+
+    #[test]
+    fn an_old_file_with_equal_size_and_time_is_kept() {
+        assert_eq!(steps(&[("f", OLD)], &[("f", OLD)]), [("f".into(), Step::KeepFile)]);
+    }
+
+    #[test]
+    fn a_file_that_was_written_lately_is_compared() {
+        assert_eq!(
+            steps(&[("f", FRESH)], &[("f", FRESH)]),
+            [("f".into(), Step::CopyFileIfDifferent)]
+        );
+    }
+
+    #[test]
+    fn a_directory_comes_before_its_files() {
+        let expected = [("d".into(), Step::MakeDirectory), ("d/f".into(), Step::CopyFile)];
+        assert_eq!(steps(&[("d/f", OLD), ("d", DIR)], &[]), expected);
+    }
+
+    #[test]
+    fn nothing_is_planned_below_a_link_at_the_destination() {
+        let expected = [("d".into(), Step::Skip("a symlink stands at the destination"))];
+        assert_eq!(steps(&[("d", DIR), ("d/f", OLD)], &[("d", LINK)]), expected);
+    }
+
+    #[test]
+    fn a_staged_file_is_removed_unless_it_may_be_in_use_for_another_name() {
+        let [ours, theirs, old] =
+            ["f", "g", "h"].map(|name| format!(".sshops-0123456789ab-{name}"));
+        let planned = steps(&[("f", OLD)], &[(&ours, FRESH), (&theirs, FRESH), (&old, OLD)]);
+        assert_eq!(planned[1..], [(ours, Step::RemoveLeftover), (old, Step::RemoveLeftover)]);
+    }
 }

@@ -54,6 +54,36 @@ pub fn check_writable(path: &Path) -> io::Result<()> {
     Ok(unistd::access(path, AccessFlags::W_OK)?)
 }
 
+/// Tells the file systems of two paths apart.
+pub fn device(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|metadata| metadata.dev())
+}
+
+/// Gives `to` the ACL of `from`, or takes its own away if `from` has none.
+#[cfg(target_os = "linux")]
+pub fn copy_acl(from: &Path, to: &File) -> io::Result<()> {
+    use rustix::fs::{XattrFlags, fremovexattr, fsetxattr, lgetxattr};
+    use rustix::io::Errno;
+    const ACL: &str = "system.posix_acl_access";
+    // The most that an extended attribute can hold.
+    let mut acl = vec![0; 64 << 10];
+    let copied = match lgetxattr(from, ACL, &mut acl[..]) {
+        Ok(length) => fsetxattr(to, ACL, &acl[..length], XattrFlags::empty()),
+        Err(Errno::NODATA) => fremovexattr(to, ACL),
+        Err(error) => Err(error),
+    };
+    match copied {
+        Err(Errno::NODATA | Errno::NOTSUP | Errno::NOENT) => Ok(()),
+        copied => Ok(copied?),
+    }
+}
+
+/// Elsewhere the ACL is not copied.
+#[cfg(not(target_os = "linux"))]
+pub fn copy_acl(_: &Path, _: &File) -> io::Result<()> {
+    Ok(())
+}
+
 /// Who can get at a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Privacy {

@@ -1,0 +1,168 @@
+//! [`Fs`] itself, and what every file operation needs from it: a session, deadlines and checks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::error::{Effect, Error, ErrorKind, Result, bail, err};
+use crate::exec::{Elevation, Script};
+use crate::pool::Peer;
+use crate::remote_path::split;
+use crate::sftp::{FileType, Sftp};
+use crate::{Host, text};
+
+/// The most that is read or written in one piece, in bytes. Larger files go by range, as streams
+/// ([`Fs::open`], [`Fs::create`]), or by [`Fs::upload`] and [`Fs::download`].
+pub const MAX_IN_MEMORY: u64 = 256 << 20;
+
+/// A hint that names its operations, since an upload meets the same errors and lacks the option.
+pub(super) const IN_PLACE: &str = "a write or an edit with in_place";
+
+/// The files of one host.
+///
+/// ```no_run
+/// # async fn run(host: sshops::Host) -> Result<(), Box<dyn std::error::Error>> {
+/// let fs = host.fs().sudo();
+/// let old = fs.read("/etc/nginx/nginx.conf").await?;
+/// // Not `old.text()`, which would replace the bytes that are not UTF-8.
+/// let new = str::from_utf8(old.bytes())?.replace("connections 768", "connections 4096");
+/// fs.write("/etc/nginx/nginx.conf", new).if_unchanged(&old).validate("nginx -t -c %s").await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Fs {
+    pub(super) host: Host,
+    pub(super) elevation: Option<Elevation>,
+}
+
+impl Fs {
+    pub(crate) fn new(host: Host) -> Self {
+        Self { host, elevation: None }
+    }
+
+    /// Acts as root, through sudo. `~` stays the login user's home.
+    #[must_use]
+    pub fn sudo(self) -> Self {
+        Self { elevation: Some(Elevation::root()), ..self }
+    }
+
+    pub(super) fn peer(&self) -> &Arc<Peer> {
+        &self.host.peer
+    }
+
+    pub(super) fn limit(&self) -> Duration {
+        self.peer().operation_timeout()
+    }
+
+    pub(super) async fn sftp(&self) -> Result<Arc<Sftp>> {
+        let get = || Box::pin(Sftp::get(self.peer(), self.elevation.as_ref()));
+        match get().await {
+            Err(error) if error.kind() == ErrorKind::Disconnected => get().await,
+            sftp => sftp,
+        }
+    }
+
+    /// `None` on a host without working SFTP.
+    pub(super) async fn sftp_if_any(&self) -> Result<Option<Arc<Sftp>>> {
+        match self.sftp().await {
+            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(None),
+            sftp => sftp.map(Some),
+        }
+    }
+
+    /// One of our scripts, to be run as the user that this acts as.
+    pub(super) fn script(&self, name: &str, text: &str) -> Script {
+        Script::new(name, text).elevated(self.elevation.clone())
+    }
+
+    pub(super) async fn absolute(&self, sftp: &Arc<Sftp>, path: &str) -> Result<String> {
+        self.in_time(sftp, sftp.absolute(path)).await
+    }
+
+    /// `work` is boxed, here and in other wrappers: each layer would otherwise hold two copies of it,
+    /// which overflows the stack of a debug build.
+    pub(super) fn in_time<T>(
+        &self,
+        sftp: &Sftp,
+        work: impl Future<Output = Result<T>>,
+    ) -> impl Future<Output = Result<T>> {
+        let work = Box::pin(work);
+        async move {
+            tokio::time::timeout(self.limit(), work)
+                .await
+                .unwrap_or_else(|_| Err(self.timed_out(sftp)))
+        }
+    }
+
+    pub(super) fn timed_out(&self, sftp: &Sftp) -> Error {
+        sftp.mark_stalled();
+        err!(
+            Timeout,
+            hint = crate::Hint::RaiseOperationTimeout,
+            "the file operation did not finish within {}. The link may have died: check what was \
+             done, and try again. If the work is large, narrow it",
+            text::duration(self.limit())
+        )
+    }
+
+    /// Runs `work` on the absolute form of `path`, and once more if the connection is lost.
+    pub(super) async fn reading<T, F: Future<Output = Result<T>>>(
+        &self,
+        path: &str,
+        work: impl Fn(Arc<Sftp>, String) -> F,
+    ) -> Result<T> {
+        let mut retried = false;
+        loop {
+            let sftp = self.sftp().await?;
+            let attempt = async { work(sftp.clone(), sftp.absolute(path).await?).await };
+            match self.in_time(&sftp, attempt).await {
+                Err(error) if error.kind() == ErrorKind::Disconnected && !retried => retried = true,
+                result => return result,
+            }
+        }
+    }
+}
+
+/// Turns `not_found` into `None`.
+pub(super) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+pub(super) fn require_file(path: &str, kind: FileType) -> Result<()> {
+    match kind {
+        FileType::File => Ok(()),
+        FileType::Dir => {
+            bail!(InvalidInput, "{path:?} is a directory. List it, or name a file in it")
+        }
+        _ => bail!(
+            InvalidInput,
+            "{path:?} is a FIFO, device or socket, not a regular file. Use a command for it"
+        ),
+    }
+}
+
+pub(super) fn validate_mode(mode: Option<u32>) -> Result<()> {
+    match mode {
+        Some(mode @ 0o10000..) => {
+            bail!(InvalidInput, "{mode:o} is not a mode; the largest is 7777")
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn too_large(path: &str) -> Error {
+    err!(
+        InvalidInput,
+        "{path:?} is too large to handle in one piece. Use a range, a transfer or a command"
+    )
+}
+
+/// `error`, with its cause named if that is a full or read-only file system at `path`.
+pub(super) async fn with_storage_fault(sftp: &Arc<Sftp>, path: &str, error: Error) -> Error {
+    match sftp.storage_fault(split(path).0, &error).await {
+        Some(fault) => err!(Io, "cannot write {path:?}. {fault}").with_effect(Effect::Nothing),
+        None => error,
+    }
+}

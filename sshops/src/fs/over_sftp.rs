@@ -1,0 +1,235 @@
+//! The steps of a write over SFTP. A shell helps with what SFTP cannot see, if the host has one.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::attributes::{Inspecting, Inspection};
+use super::backend::{Backend, Settings, Source};
+use super::context::{Fs, MAX_IN_MEMORY, if_found, too_large, with_storage_fault};
+use super::stage::{self, Staged, Staging, THOROUGH_SEARCH};
+use super::temporary::{self, Temporary, list_staged, remove_staged};
+use super::{backup, in_place};
+use crate::error::{Effect, Error, ErrorKind, Result, err};
+use crate::remote_path::{join, split};
+use crate::sftp::{OpenMode, Sftp, Target};
+
+/// Names searched for what an earlier, small write of a new file left behind.
+const QUICK_SEARCH: usize = 500;
+
+#[derive(Clone, Copy)]
+pub(super) struct Options {
+    pub in_place: bool,
+    pub validates: bool,
+    /// The new content rests on the old.
+    pub conditional: bool,
+    /// The size of the new content, where it is known from the start.
+    pub size: Option<u64>,
+    /// Rivals that an in-place write has met so far are taken for dead.
+    pub impatient: bool,
+}
+
+pub(super) struct OverSftp<'a> {
+    fs: &'a Fs,
+    sftp: &'a Arc<Sftp>,
+    options: Options,
+    inspecting: Option<Inspecting>,
+    inspection: Option<Inspection>,
+    staged: Option<Staged>,
+    /// What a write in place will put into the file.
+    overwrite: Option<(Bytes, Settings)>,
+    backup: Option<Temporary>,
+}
+
+impl<'a> OverSftp<'a> {
+    pub fn new(fs: &'a Fs, sftp: &'a Arc<Sftp>, options: Options) -> Self {
+        let (inspecting, inspection, staged, overwrite, backup) = Default::default();
+        Self { fs, sftp, options, inspecting, inspection, staged, overwrite, backup }
+    }
+
+    /// A write in place has no rename that a rival could stop. So it announces itself with a staged
+    /// file too, and gives way to any rival. The validator reads the same file.
+    async fn stage_copy(&self, target: &str, content: Bytes) -> Result<Option<Staged>> {
+        let (fs, sftp, options) = (self.fs, self.sftp, self.options);
+        let (file, handle) = match Temporary::create(fs, sftp, target, 0o600).await {
+            Err(error) if error.kind() == ErrorKind::Disconnected => return Err(error),
+            Err(_) if options.validates => {
+                Temporary::create(fs, sftp, &join("/tmp", split(target).1), 0o600).await?
+            }
+            Err(_) => return Ok(None),
+            Ok(created) => created,
+        };
+        let fill = async {
+            handle.write(0, if options.validates { content } else { Bytes::new() }).await?;
+            handle.close().await
+        };
+        let (filled, mut rivals) = tokio::join!(fill, list_staged(sftp, target, THOROUGH_SEARCH));
+        rivals.retain(|rival| *rival != file.path);
+        let error = match filled {
+            Err(error) => with_storage_fault(sftp, &file.path, error).await,
+            Ok(()) if !rivals.is_empty() && !options.impatient => temporary::overtaken(target),
+            Ok(()) => return Ok(Some(Staged { file, unchecked: Vec::new(), rivals })),
+        };
+        file.discard().await;
+        Err(error)
+    }
+
+    async fn clean_up(&mut self) {
+        for file in
+            self.backup.take().into_iter().chain(self.staged.take().map(|staged| staged.file))
+        {
+            file.discard().await;
+        }
+    }
+}
+
+impl Backend for OverSftp<'_> {
+    async fn resolve(&mut self, path: &str) -> Result<(String, Target)> {
+        let path = self.fs.absolute(self.sftp, path).await?;
+        // The shell starts while SFTP does its first steps.
+        self.inspecting =
+            (!self.options.in_place).then(|| Inspecting::start(self.fs, &path, self.options.size));
+        let target = self.fs.in_time(self.sftp, self.sftp.target(&path)).await?;
+        Ok((path, target))
+    }
+
+    async fn read(&mut self, target: &Target) -> Result<Vec<u8>> {
+        let size = target.existing.map_or(0, |old| old.size);
+        if size <= MAX_IN_MEMORY {
+            let read = async {
+                self.sftp
+                    .open(&target.path, OpenMode::Read)
+                    .await?
+                    .read(0, MAX_IN_MEMORY + 1, size)
+                    .await
+            };
+            let old = self.fs.in_time(self.sftp, read).await?;
+            if old.len() as u64 <= MAX_IN_MEMORY {
+                return Ok(old);
+            }
+        }
+        Err(too_large(&target.path))
+    }
+
+    async fn holds(&mut self, target: &Target, sha256: &str) -> Result<bool> {
+        if let Some(inspecting) = self.inspecting.take() {
+            self.inspection = inspecting.finish().await?;
+        }
+        // The shell may see another file than SFTP does, so it is believed only if it says no.
+        let by_shell = self.inspection.as_ref().and_then(|shell| shell.sha256.as_ref());
+        if by_shell.is_some_and(|found| found != sha256) {
+            return Ok(false);
+        }
+        match self.sha256(target).await {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
+            found => Ok(found?.as_deref() == Some(sha256)),
+        }
+    }
+
+    async fn stage(
+        &mut self,
+        target: &Target,
+        source: Source<'_>,
+        settings: Settings,
+    ) -> Result<(String, Vec<&'static str>)> {
+        let (fs, sftp, options) = (self.fs, self.sftp, self.options);
+        let (inspecting, inspection) = (self.inspecting.take(), self.inspection.take());
+        let inspection = async {
+            if let Some(inspecting) = inspecting {
+                inspecting.finish().await
+            } else {
+                Ok(inspection)
+            }
+        };
+        let is_small = options.size.is_some_and(|size| size < 1 << 20);
+        let search = if is_small { QUICK_SEARCH } else { THOROUGH_SEARCH };
+        let staging = Staging { fs, sftp, target, settings, search, free_of_acl: false };
+        self.staged = match &source {
+            Source::Bytes(content) if options.in_place && target.existing.is_some() => {
+                self.overwrite = Some((content.clone(), settings));
+                match options.validates || options.conditional {
+                    true => {
+                        fs.in_time(sftp, self.stage_copy(&target.path, content.clone())).await?
+                    }
+                    false => None,
+                }
+            }
+            Source::Bytes(_) => Some(fs.in_time(sftp, staging.stage(source, inspection)).await?),
+            &Source::Stream(stream) => Some(
+                stream
+                    .watchdog()
+                    .watch(fs, sftp, Box::pin(staging.stage(source, inspection)))
+                    .await?,
+            ),
+        };
+        let staged = self.staged.as_ref();
+        Ok(staged
+            .map(|staged| (staged.file.path.clone(), staged.unchecked.clone()))
+            .unwrap_or_default())
+    }
+
+    async fn remove_rivals(&mut self, _: &Target) -> Result<()> {
+        let rivals = self.staged.as_ref().map_or(&[][..], |staged| &staged.rivals);
+        self.fs
+            .in_time(self.sftp, async { Ok(remove_staged(self.sftp, rivals).await) })
+            .await
+            .map(drop)
+    }
+
+    async fn sha256(&mut self, target: &Target) -> Result<Option<String>> {
+        let size = target.existing.map_or(0, |old| old.size);
+        if_found(self.fs.digest(self.sftp, &target.path, size).await)
+    }
+
+    async fn back_up(&mut self, target: &Target, path: &str) -> Result<()> {
+        let (fs, sftp) = (self.fs, self.sftp);
+        let Some(old) = target.existing else { return Ok(()) };
+        self.backup = Some(Temporary::new(fs, sftp, path.to_owned()));
+        // A second name for the old file keeps all its attributes, and costs no space.
+        let link = async { Ok(sftp.hard_link(&target.path, path).await.is_ok()) };
+        if self.overwrite.is_none() && fs.in_time(sftp, link).await? {
+            return Ok(());
+        }
+        backup::copy(fs, sftp, &target.path, old, path).await
+    }
+
+    async fn commit(mut self, target: &Target) -> Result<()> {
+        let (fs, sftp) = (self.fs, self.sftp);
+        // From here on the backup may be the only old copy, even if this future is dropped.
+        let backup = self.backup.take().map(|backup| {
+            let path = backup.path.clone();
+            backup.keep();
+            path
+        });
+        let commit = async {
+            let result = match self.overwrite.take().zip(target.existing) {
+                Some(((content, settings), old)) => {
+                    in_place::overwrite(fs, sftp, &target.path, old, content, settings).await
+                }
+                None => match self.staged.take() {
+                    Some(staged) => stage::rename_into_place(staged.file, &target.path).await,
+                    None => Err(err!(Io, "nothing is staged")),
+                },
+            };
+            if result.as_ref().is_err_and(|error| error.effect() == Effect::Nothing) {
+                self.backup = backup.map(|path| Temporary::new(fs, sftp, path));
+            }
+            self.clean_up().await;
+            result
+        };
+        fs.in_time(sftp, commit).await
+    }
+
+    async fn abandon(mut self, target: &Target, error: Error) -> Error {
+        let (fs, sftp, fallback) = (self.fs, self.sftp, error.clone());
+        let abandon = async {
+            let staged = self.staged.take();
+            self.clean_up().await;
+            Ok(match staged {
+                Some(staged) => stage::abandon(staged.file, &target.path, error).await,
+                None => error,
+            })
+        };
+        fs.in_time(sftp, abandon).await.unwrap_or(fallback)
+    }
+}

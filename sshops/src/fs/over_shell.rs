@@ -1,0 +1,203 @@
+//! Whole-file reads and the steps of a write through a POSIX shell, for hosts without working SFTP.
+
+use super::attributes::{Carried, FUNCTIONS, OldFile, as_word, yes_or_no};
+use super::backend::{self, Backend, Settings, Source};
+use super::context::{Fs, MAX_IN_MEMORY, if_found, too_large};
+use super::temporary::{new_staged_path, overtaken};
+use crate::error::{Effect, Error, ErrorKind, Result, bail, err};
+use crate::exec::Dialog;
+use crate::remote_path;
+use crate::sftp::{Attrs, FileType, Target};
+use crate::util::{blocking, sha256_hex};
+
+/// Up to `limit` bytes of the file, and its size.
+pub(super) async fn read(fs: &Fs, path: &str, limit: u64) -> Result<(Vec<u8>, u64)> {
+    let script = fs.script("read", include_str!("read.sh")).path(path).arg(limit);
+    let printed = script.run(fs.peer(), limit as usize + 64).await;
+    let mut printed = printed.map_err(|error| error.context(format!("cannot read {path:?}")))?;
+    let line_end = memchr::memchr(b'\n', &printed).map_or(0, |at| at + 1);
+    let Ok(size) = String::from_utf8_lossy(&printed[..line_end]).trim().parse() else {
+        bail!(Io, "the host's shell did not give the size of {path:?}")
+    };
+    printed.drain(..line_end);
+    Ok((printed, size))
+}
+
+pub(super) struct OverShell<'a> {
+    fs: &'a Fs,
+    old: Option<OldFile>,
+    /// `write.sh`, once it has been started.
+    shell: Option<Dialog>,
+}
+
+impl<'a> OverShell<'a> {
+    pub fn new(fs: &'a Fs) -> Self {
+        Self { fs, old: None, shell: None }
+    }
+
+    /// Sends `input`, and gives what follows the word `expected` in the answer.
+    async fn step(
+        &mut self,
+        target: &Target,
+        input: impl Into<bytes::Bytes>,
+        expected: &str,
+    ) -> Result<String> {
+        let (path, input) = (&target.path, input.into());
+        let shell = self.shell.as_mut().ok_or_else(|| err!(Io, "nothing is staged"))?;
+        if !input.is_empty() {
+            shell.send(input).await?;
+        }
+        let line = shell.line().await.map_err(|error| match error.kind() {
+            ErrorKind::Conflict => overtaken(path),
+            _ => error.context(format!("cannot write {path:?}")),
+        })?;
+        Err(match line.split_once(' ').unwrap_or((&line, "")) {
+            (word, rest) if word == expected => return Ok(rest.to_owned()),
+            ("no_directory", _) => backend::no_directory(path),
+            ("closed", _) => backend::closed_directory(path),
+            ("owner", _) => backend::owner_lost(path),
+            _ => err!(Io, "cannot write {path:?}: the host's shell said {line:?}"),
+        })
+    }
+
+    /// Waits for the script to remove what it has left, unless it is out of reach.
+    async fn finish(&mut self, error: Option<&Error>) {
+        let is_lost = error.is_some_and(|error| {
+            matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Disconnected)
+        });
+        if let Some(shell) = self.shell.as_mut().filter(|_| !is_lost) {
+            let _ = shell.finish().await;
+        }
+    }
+}
+
+impl Backend for OverShell<'_> {
+    async fn resolve(&mut self, path: &str) -> Result<(String, Target)> {
+        let script = self.fs.script("locate", &[FUNCTIONS, include_str!("locate.sh")].concat());
+        let printed = script.path(path).run(self.fs.peer(), 16 << 10).await;
+        let printed = printed.map_err(|error| error.context(format!("cannot write {path:?}")))?;
+        let fields: Vec<_> =
+            printed.split(|&byte| byte == 0).map(remote_path::from_bytes).collect();
+        let malformed = || err!(Io, "the host's shell did not describe {path:?}");
+        let [absolute, real, described, _] =
+            <[String; 4]>::try_from(fields).map_err(|_| malformed())?;
+        let found = match &*described {
+            "" => None,
+            described => Some(parse_description(described).ok_or_else(malformed)?),
+        };
+        let existing;
+        (existing, self.old) = found.unzip();
+        Ok((absolute, Target { path: real, existing }))
+    }
+
+    async fn read(&mut self, target: &Target) -> Result<Vec<u8>> {
+        if target.existing.is_none_or(|old| old.size <= MAX_IN_MEMORY) {
+            let (content, _) = read(self.fs, &target.path, MAX_IN_MEMORY + 1).await?;
+            if content.len() as u64 <= MAX_IN_MEMORY {
+                return Ok(content);
+            }
+        }
+        Err(too_large(&target.path))
+    }
+
+    async fn holds(&mut self, target: &Target, sha256: &str) -> Result<bool> {
+        match self.sha256(target).await {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
+            found => Ok(found?.as_deref() == Some(sha256)),
+        }
+    }
+
+    async fn stage(
+        &mut self,
+        target: &Target,
+        source: Source<'_>,
+        settings: Settings,
+    ) -> Result<(String, Vec<&'static str>)> {
+        let Source::Bytes(content) = source else { bail!(Unsupported, "a stream needs SFTP") };
+        let (staged, old) = (new_staged_path(&target.path), target.existing);
+        let mode = settings.mode.or(old.map(|old| old.mode));
+        let (uid, gid) = old.and_then(|old| old.owner).unzip();
+        let user = settings.owner.0.or(uid).map(|id| id.to_string()).unwrap_or_default();
+        let group = settings.owner.1.or(gid).map(|id| format!(":{id}")).unwrap_or_default();
+        let script = self.fs.script("write", &[FUNCTIONS, include_str!("write.sh")].concat());
+        let script = script.path(&target.path).path(&staged).arg(content.len());
+        let script = script.arg(mode.map(|mode| format!("{mode:o}")).unwrap_or_default());
+        let script = script.arg(yes_or_no(mode == old.map(|old| old.mode))).arg(user + &group);
+        self.shell = Some(script.talk(self.fs.peer()).await?);
+
+        self.step(target, "", "created").await?;
+        self.old.map_or(Ok(()), |old| old.check_replaceable(&target.path))?;
+        let answer = self.step(target, content, "staged").await?;
+        let carried = Carried::parse(&mut answer.split(' '));
+        let carried = carried.ok_or_else(|| err!(Io, "the host's shell said {answer:?}"))?;
+        carried.refuse_if_wider(target, settings)?;
+        Ok((staged, carried.unchecked))
+    }
+
+    async fn remove_rivals(&mut self, target: &Target) -> Result<()> {
+        self.step(target, "rivals\n", "done").await.map(drop)
+    }
+
+    async fn sha256(&mut self, target: &Target) -> Result<Option<String>> {
+        let content = if_found(self.read(target).await)?;
+        Ok(blocking(move || content.as_deref().map(sha256_hex)).await)
+    }
+
+    async fn back_up(&mut self, target: &Target, path: &str) -> Result<()> {
+        let mode = target.existing.map_or(0o600, |old| old.mode);
+        self.step(target, format!("backup {mode:o} {}\n", as_word(path)), "done").await.map(drop)
+    }
+
+    async fn commit(mut self, target: &Target) -> Result<()> {
+        let result = self.step(target, "commit\n", "done").await;
+        self.finish(result.as_ref().err()).await;
+        result.map(drop).map_err(|error| match error.kind() {
+            ErrorKind::Timeout | ErrorKind::Disconnected => {
+                error.with_effect(Effect::Unknown).append(backend::OLD_OR_NEW)
+            }
+            _ => error,
+        })
+    }
+
+    async fn abandon(mut self, _: &Target, error: Error) -> Error {
+        self.finish(Some(&error)).await;
+        error
+    }
+}
+
+/// Reads `PERMISSIONS LINKS UID GID SIZE WRITABLE`, the first five as `ls -ln` gives them.
+fn parse_description(text: &str) -> Option<(Attrs, OldFile)> {
+    let [permissions, links, uid, gid, size, writable] = text.split(' ').collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let (kind, letters) = permissions.as_bytes().split_first()?;
+    let mut mode = 0;
+    for (index, letter) in letters.get(..9)?.iter().enumerate() {
+        mode |= u32::from(letter.is_ascii_lowercase() && *letter != b'l') << (8 - index);
+        mode |= u32::from(b"sStTl".contains(letter)) << (11 - index / 3);
+    }
+    let kind = match kind {
+        b'-' => FileType::File,
+        b'd' => FileType::Dir,
+        _ => FileType::Other,
+    };
+    // A device has its numbers in the place of a size.
+    let (size, owner) = (size.parse().unwrap_or(0), Some((uid.parse().ok()?, gid.parse().ok()?)));
+    let old = OldFile { links: links.parse().ok()?, writable: writable == "yes" };
+    Some((Attrs { kind, size, mode, mtime: 0, owner }, old))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_twelve_bits_of_a_mode_are_read() {
+        for (letters, mode) in
+            [("-rw-r-----+", 0o640), ("-rwsr-S--t.", 0o7741), ("---S--s--T", 0o7010)]
+        {
+            assert_eq!(parse_description(&format!("{letters} 1 0 0 5 yes")).unwrap().0.mode, mode);
+        }
+    }
+}

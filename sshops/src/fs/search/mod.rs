@@ -1,0 +1,129 @@
+//! Searching files with the host's own grep. The host's side is `search.sh`.
+
+mod output;
+mod pattern;
+
+use output::{COMPRESSED, Parser};
+pub use output::{Match, Matches};
+use pattern::BytePattern;
+
+use super::admit::Reach;
+use super::context::Fs;
+use super::list::NameGlob;
+use crate::error::{ErrorKind, Result, bail};
+use crate::exec::Chunk;
+use crate::policy::Action;
+use crate::util::awaitable;
+
+const DEFAULT_MATCHES: usize = 1000;
+const MAX_CONTEXT: usize = 100;
+const MAX_STDERR: usize = 256 << 10;
+
+/// See [`Fs::search`]. It names the symlinks and compressed files below its path as skipped.
+#[derive(Debug)]
+#[must_use = "does nothing until awaited"]
+pub struct Search {
+    fs: Fs,
+    pattern: String,
+    path: String,
+    include: Option<String>,
+    ignore_case: bool,
+    context: usize,
+    max_matches: usize,
+}
+
+awaitable!(Search => Matches);
+
+impl Search {
+    pub(super) fn new(fs: Fs, pattern: String, path: String) -> Self {
+        Self {
+            fs,
+            pattern,
+            path,
+            include: None,
+            ignore_case: false,
+            context: 0,
+            max_matches: DEFAULT_MATCHES,
+        }
+    }
+
+    /// Searches only files that match this glob, read as in
+    /// [`List::pattern`](crate::fs::List::pattern).
+    pub fn include(self, glob: impl Into<String>) -> Self {
+        Self { include: Some(glob.into()), ..self }
+    }
+
+    /// Ignores letter case.
+    pub fn ignore_case(self) -> Self {
+        Self { ignore_case: true, ..self }
+    }
+
+    /// Also gives this many lines before and after each match, at most 100.
+    pub fn context(self, lines: usize) -> Self {
+        Self { context: lines, ..self }
+    }
+
+    /// Stops after this many matches. The default is 1,000.
+    pub fn max_matches(self, matches: usize) -> Self {
+        Self { max_matches: matches, ..self }
+    }
+
+    async fn run(self) -> Result<Matches> {
+        self.fs
+            .guarded(Action::Search, &self.path, Reach { follows: true, tree: true }, self.search())
+            .await
+    }
+
+    async fn search(&self) -> Result<Matches> {
+        if self.context > MAX_CONTEXT {
+            bail!(InvalidInput, "context can be at most {MAX_CONTEXT} lines");
+        }
+        let bytes = BytePattern::new(&self.pattern, self.ignore_case)?;
+        let glob = self.include.as_deref().map(NameGlob::new).transpose()?;
+        // find can narrow the search only by a plain glob on the last part.
+        let plain_glob =
+            self.include.as_deref().filter(|glob| !glob.contains(['/', '{'])).unwrap_or("*");
+        let script = self.fs.script("search", include_str!("search.sh")).path(&self.path);
+        let script =
+            script.args([&self.pattern, &bytes.escaped(), bytes.locale_use.as_str(), plain_glob]);
+        let script = script.arg(if self.ignore_case { "-i" } else { "" });
+        let script = script
+            .args([self.max_matches.min(1 << 30) + 1, self.context])
+            .arg(COMPRESSED.join(" "));
+
+        let mut running = script.spawn(self.fs.peer()).await?;
+        let (mut parser, mut stderr) =
+            (Parser::new(glob, self.max_matches, self.context), Vec::new());
+        let ended = loop {
+            match running.next().await {
+                Ok(Some(Chunk::Stdout(data))) => parser.feed(&data),
+                Ok(Some(Chunk::Stderr(data))) if stderr.len() < MAX_STDERR => stderr.extend(data),
+                Ok(Some(_)) => {}
+                ended => break ended.map(drop),
+            }
+            if parser.is_full() {
+                break Ok(());
+            }
+        };
+        let is_cut = stderr.len() >= MAX_STDERR;
+        if is_cut {
+            stderr.truncate(memchr::memrchr(b'\n', &stderr).unwrap_or(0));
+        }
+        let (mut found, failure) = parser.finish(&stderr);
+        found.truncated |= is_cut;
+        let cannot = format!("cannot search {:?}", self.path);
+        match (ended, failure) {
+            (Err(error), _) if error.kind() != ErrorKind::Timeout => {
+                return Err(error.context(cannot));
+            }
+            (Err(_), _) if found.matches.is_empty() => bail!(
+                Timeout,
+                "the search found nothing before its time ran out. Narrow the path or include"
+            ),
+            (Err(_), _) => found.truncated = true,
+            (Ok(()), Some(failure)) if found.matches.is_empty() => bail!(Io, "{cannot}: {failure}"),
+            (Ok(()), _) => {}
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,233 @@
+//! Reads what `search.sh` prints. This is a pure function of those bytes.
+//!
+//! A record that starts with a capital letter and a space holds a name, and ends in NUL:
+//!
+//! | Letter | The name is |
+//! |---|---|
+//! | `R` | the directory that the other names are below |
+//! | `F` | the file of the lines that follow |
+//! | `L`, `D` | a symlink to a file, or to a directory |
+//! | `U` | a file that cannot be read |
+//! | `P` | empty: find met a problem, which stderr must explain |
+//!
+//! Any other record is a line of `grep -n`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::fs::list::NameGlob;
+use crate::fs::skipped::Skipped;
+use crate::remote_path;
+
+pub(super) const COMPRESSED: [&str; 10] =
+    ["gz", "tgz", "bz2", "xz", "zst", "lz4", "lzma", "zip", "7z", "Z"];
+const BINARY: &str = "(binary content)";
+/// Below what the script keeps of a line, so that we know when it cut one.
+const MAX_TEXT: usize = 500;
+const MAX_RECORD: usize = 16 << 10;
+const MAX_NAMED: usize = 1000;
+
+/// One line that [`Fs::search`](crate::fs::Fs::search) found.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Match {
+    /// The file.
+    pub path: String,
+    /// The line's number, from 1.
+    pub line: u64,
+    /// The line. One over 500 bytes is cut, and ends in `…`.
+    pub text: String,
+    /// The line does not match itself, but stands near one that does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub context: bool,
+}
+
+/// What [`Fs::search`](crate::fs::Fs::search) found.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Matches {
+    /// The lines, file by file.
+    pub matches: Vec<Match>,
+    /// The search stopped early, at its limit of matches or of time.
+    pub truncated: bool,
+    /// Files and directories that could not be read, and so may hold more.
+    pub unreadable: Vec<String>,
+    /// Symlinks and compressed files, which were not searched and so may hold more.
+    pub skipped: Vec<Skipped>,
+    /// How many more were skipped than `skipped` names.
+    pub more_skipped: u64,
+}
+
+pub(super) struct Parser {
+    glob: Option<NameGlob>,
+    /// Matches still wanted.
+    room: usize,
+    /// Lines of context still allowed before the next match.
+    context_room: usize,
+    max_context: usize,
+    /// The start of a record whose end has not come yet.
+    record: Vec<u8>,
+    /// Empty when a single file is searched.
+    root: String,
+    /// `None` within a file that is left out.
+    file: Option<String>,
+    had_problem: bool,
+    found: Matches,
+}
+
+impl Parser {
+    pub fn new(glob: Option<NameGlob>, max_matches: usize, context: usize) -> Self {
+        let (record, root, file, found) = Default::default();
+        // After one match, and before the next.
+        let max_context = 2 * context;
+        Self {
+            glob,
+            room: max_matches,
+            context_room: max_context,
+            max_context,
+            record,
+            root,
+            file,
+            had_problem: false,
+            found,
+        }
+    }
+
+    /// No more is wanted.
+    pub fn is_full(&self) -> bool {
+        self.found.truncated
+    }
+
+    pub fn feed(&mut self, mut bytes: &[u8]) {
+        while let Some(first) = self.record.first().or(bytes.first()).filter(|_| !self.is_full()) {
+            let terminator = if first.is_ascii_uppercase() { 0 } else { b'\n' };
+            let end = memchr::memchr(terminator, bytes);
+            let part = &bytes[..end.unwrap_or(bytes.len())];
+            self.record.extend(part.iter().take(MAX_RECORD - self.record.len()));
+            let Some(end) = end else { return };
+            bytes = &bytes[end + 1..];
+            match &std::mem::take(&mut self.record)[..] {
+                [letter @ b'A'..=b'Z', b' ', name @ ..] => {
+                    self.read_name(*letter, &remote_path::from_bytes(name))
+                }
+                line => self.read_line(&String::from_utf8_lossy(line)),
+            }
+        }
+    }
+
+    /// Gives what was found, and any failure in `stderr` that is not about one file.
+    pub fn finish(mut self, stderr: &[u8]) -> (Matches, Option<String>) {
+        let (stderr, mut failure) = (remote_path::from_bytes(stderr), None);
+        let is_warning = |line: &&str| line.split(": ").take(2).any(|part| part == "warning");
+        for line in stderr.lines().filter(|line| !line.is_empty() && !is_warning(line)) {
+            // As in `find: './a': Permission denied`.
+            let name = line.split_once(": ").and_then(|(_, rest)| rest.rsplit_once(": "));
+            let name = name.map(|(name, _)| name.trim_matches(['\'', '"', '`', '‘', '’']));
+            match name.filter(|name| name.starts_with("./")) {
+                Some(name) => self.found.unreadable.push(self.path(name)),
+                None => {
+                    self.found.unreadable.push(line.to_owned());
+                    failure.get_or_insert_with(|| line.to_owned());
+                }
+            }
+        }
+        if self.had_problem && self.found.unreadable.is_empty() {
+            failure = Some("find failed, and gave no reason".to_owned());
+        }
+        self.found.unreadable.sort();
+        self.found.unreadable.dedup();
+        self.found.skipped.sort_by(|a, b| a.path.cmp(&b.path));
+        (self.found, failure)
+    }
+
+    fn path(&self, name: &str) -> String {
+        remote_path::join(&self.root, name.strip_prefix("./").unwrap_or(name))
+    }
+
+    fn read_name(&mut self, letter: u8, name: &str) {
+        let below_root = name.strip_prefix("./").zip(self.glob.as_ref());
+        let is_included = below_root.is_none_or(|(name, glob)| glob.matches(name));
+        let is_compressed = name.rsplit_once('.').is_some_and(|(_, end)| COMPRESSED.contains(&end));
+        (self.file, self.context_room) = (None, self.max_context);
+        match letter {
+            b'R' => name.clone_into(&mut self.root),
+            b'P' => self.had_problem = true,
+            b'D' => self.skip(name, "a symlink to a directory; search it by its own path"),
+            _ if !is_included => {}
+            b'L' => self.skip(name, "a symlink; search it by its own path"),
+            b'U' if self.found.unreadable.len() < MAX_NAMED => {
+                self.found.unreadable.push(self.path(name))
+            }
+            b'U' => self.found.more_skipped += 1,
+            b'F' if is_compressed => self.skip(name, "compressed; use a command such as zgrep"),
+            b'F' => self.file = Some(self.path(name)),
+            _ => {}
+        }
+    }
+
+    fn skip(&mut self, name: &str, reason: &str) {
+        match self.found.skipped.len() {
+            MAX_NAMED.. => self.found.more_skipped += 1,
+            _ => self.found.skipped.push(Skipped::new(self.path(name), reason)),
+        }
+    }
+
+    fn read_line(&mut self, line: &str) {
+        let (Some(path), Some(at)) = (&self.file, line.find([':', '-'])) else { return };
+        let (Ok(number), context) = (line[..at].parse(), line[at..].starts_with('-')) else {
+            return;
+        };
+        let mut text = line[at + 1..].trim_end_matches('\r').trim_matches('\0');
+        if text.contains('\0') {
+            // One such line says enough of a binary file. In a log, text may follow.
+            let last = self.found.matches.last();
+            if context || last.is_some_and(|last| last.path == *path && last.text == BINARY) {
+                self.context_room = self.max_context;
+                return;
+            }
+            text = BINARY;
+        }
+        match context {
+            true if self.context_room == 0 => return,
+            true => self.context_room -= 1,
+            false if self.room == 0 => return self.found.truncated = true,
+            false => (self.room, self.context_room) = (self.room - 1, self.max_context),
+        }
+        let text = match text.len() > MAX_TEXT {
+            true => format!("{}…", &text[..text.floor_char_boundary(MAX_TEXT)]),
+            false => text.to_owned(),
+        };
+        self.found.matches.push(Match { path: path.clone(), line: number, text, context });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(pieces: &[&[u8]]) -> String {
+        let mut parser = Parser::new(None, 3, 1);
+        pieces.iter().for_each(|piece| parser.feed(piece));
+        format!("{:?}", parser.finish(b""))
+    }
+
+    #[test]
+    fn a_failure_that_names_no_file_is_reported() {
+        let (_, failure) = Parser::new(None, 1, 0).finish(b"sh: 1: Cannot fork\n");
+        assert_eq!(failure.as_deref(), Some("sh: 1: Cannot fork"));
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_result_does_not_depend_on_how_the_output_is_cut(
+            output in "([FLRU] [a./\n]{0,4}\0|[0-9][:-][aF \0]{0,3}\n|[F\0\n]){0,10}",
+            at in 0usize..60,
+        ) {
+            let (first, second) = output.as_bytes().split_at(at.min(output.len()));
+            assert_eq!(parse(&[first, second]), parse(&[output.as_bytes()]));
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! How some fields of the results are serialised.
+
+/// A mode as chmod takes it, such as `"644"`.
+pub(super) mod octal {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(mode: &u32, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{mode:03o}"))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+        u32::from_str_radix(&String::deserialize(deserializer)?, 8).map_err(D::Error::custom)
+    }
+}
+
+/// The names that `unchecked` can hold.
+pub(super) const UNCHECKED: [&str; 4] = ["acl", "xattrs", "selinux", "hard_links"];
+
+pub(super) fn unchecked<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<&'static str>, D::Error> {
+    let known = |name: String| {
+        let found = UNCHECKED.into_iter().find(|known| *known == name);
+        found.ok_or_else(|| serde::de::Error::unknown_variant(&name, &UNCHECKED))
+    };
+    <Vec<String> as serde::Deserialize>::deserialize(deserializer)?.into_iter().map(known).collect()
+}

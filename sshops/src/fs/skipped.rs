@@ -1,0 +1,27 @@
+//! What a transfer or a search left out.
+
+use serde::{Deserialize, Serialize};
+
+pub(super) const UNCHANGED: &str = "unchanged";
+
+/// Something that a transfer or a search left out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Skipped {
+    /// In a transfer, its name below the source. In a search, its path.
+    pub path: String,
+    /// Why. In a transfer, `unchanged` means that the copy is up to date.
+    pub reason: String,
+}
+
+impl Skipped {
+    pub(super) fn new(path: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self { path: path.into(), reason: reason.into() }
+    }
+
+    /// Whether it was left out only because the copy is up to date.
+    pub fn is_unchanged(&self) -> bool {
+        self.reason == UNCHANGED
+    }
+}
