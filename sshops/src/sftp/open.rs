@@ -11,7 +11,7 @@ use super::packet::{Reply, Request, Verb};
 use super::session::Sftp;
 use super::wire::Wire;
 use crate::error::{Effect, Error, ErrorKind, Result, err};
-use crate::exec::{Elevation, Script};
+use crate::exec::{self, Elevation, Script};
 use crate::pool::{Kept, Lease, Peer, Purpose, Session};
 use crate::transport::Stream;
 use crate::util::lock;
@@ -120,6 +120,7 @@ impl Sftp {
             Ok(None) => {
                 let error = unavailable(elevation.is_some());
                 if purpose != Purpose::Extra {
+                    Box::pin(require_processes(peer)).await?;
                     let sessions = lease.state::<Sessions>();
                     let _replaced = lock(&sessions.0).insert(elevation.clone(), Err(error.clone()));
                 }
@@ -182,6 +183,15 @@ impl Sftp {
             _lease: None,
         })
     }
+}
+
+/// A host that can start nothing just now, as at its process limit, may have SFTP all the same.
+async fn require_processes(peer: &Arc<Peer>) -> Result<()> {
+    if exec::facts(peer).await?.is_some() {
+        let started = Script::new("start", "succeed").run(peer, 0).await;
+        started.map_err(|error| error.with_effect(Effect::Nothing))?;
+    }
+    Ok(())
 }
 
 fn no_answer() -> Error {

@@ -34,8 +34,10 @@ impl Wire {
         stream: impl AsyncRead + AsyncWrite + Send + 'static,
     ) -> Option<(Self, Vec<String>)> {
         let (mut reader, mut writer) = tokio::io::split(stream);
-        writer.write_all(&Request::new(Verb::Init).finish(VERSION)).await.ok()?;
-        let (_, Reply::Version(extensions)) = receive(&mut reader).await.ok()? else { return None };
+        let init = Request::new(Verb::Init).finish(VERSION);
+        // Both at once: a server that refuses to start SFTP never takes the request.
+        let greeting = tokio::try_join!(writer.write_all(&init), receive(&mut reader)).ok()?;
+        let ((), (_, Reply::Version(extensions))) = greeting else { return None };
 
         let (outgoing, queue) = mpsc::unbounded_channel();
         let (waiting, ended) = (Arc::<Waiting>::default(), CancellationToken::new());

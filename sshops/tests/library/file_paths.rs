@@ -250,3 +250,11 @@ async fn names_that_are_not_utf8_are_copied_and_removed_like_any_other() {
     }
     assert_eq!(fs.remove("copy").recursive().await.unwrap().removed, 10);
 }
+
+#[tokio::test]
+async fn a_server_that_refuses_the_subsystem_is_served_by_the_shell() {
+    let server = start!(Server::builder().option("Subsystem other /bin/false"));
+    let fs = snow(&server).await.fs();
+    fails(fs.list("~").await, ErrorKind::Unsupported, &["SFTP"]);
+    fs.write("f", "x").await.unwrap();
+}
