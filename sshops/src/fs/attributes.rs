@@ -66,6 +66,8 @@ impl Carried {
         let Some(old) = target.existing.filter(|_| settings.mode.is_none()) else { return Ok(()) };
         let why = match self.acl {
             Acl::Lost => "it has or would inherit an ACL, which the host's tools cannot set",
+            // An earlier upload gave it this mode.
+            Acl::Unseen if settings.source_mode == Some(old.mode) => return Ok(()),
             // This is how a private file with one entry looks.
             Acl::Unseen if old.mode & 0o027 == 0o020 => {
                 "its mode suggests an ACL, which this host cannot show or copy"
@@ -140,6 +142,7 @@ impl Inspecting {
                 let peer = peer.clone();
                 async move { exec::facts(&peer).await }
             });
+            // Facts that are known already come back before the script is sent.
             tokio::task::yield_now().await;
             tokio::select! {
                 biased;

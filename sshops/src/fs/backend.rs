@@ -22,6 +22,8 @@ pub(super) struct Settings {
     pub owner: Owner,
     pub mtime: Option<u32>,
     pub sync: bool,
+    /// The mode of an upload's source.
+    pub source_mode: Option<u32>,
 }
 
 /// Content that is too large to hold.

@@ -44,7 +44,7 @@ pub(super) async fn copy(
     let source = RemoteFile { file, size: old.size, watchdog: Watchdog::new() };
     // Private until it has the ACL: without that, the same mode could open it to more users.
     let (owner, mtime) = (old.owner.unzip(), Some(old.mtime));
-    let settings = Settings { mode: Some(0o600), owner, mtime, sync: true };
+    let settings = Settings { mode: Some(0o600), owner, mtime, sync: true, source_mode: None };
     let target = &Target { path: to.to_owned(), existing: None };
     let staging = Staging { fs, sftp, target, settings, search: 0, free_of_acl: false };
     let copy = async {

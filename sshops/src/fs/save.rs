@@ -297,7 +297,7 @@ impl Save {
         Prepared { source, written, expected }: &mut Prepared<'_>,
         owner: Owner,
     ) -> Result<()> {
-        let settings = Settings { mode: self.mode, owner, mtime: None, sync: true };
+        let settings = Settings { mode: self.mode, owner, sync: true, ..Settings::default() };
         let staged;
         (staged, written.unchecked) = backend.stage(target, source.clone(), settings).await?;
         Box::pin(self.run_validation(&staged)).await?;

@@ -164,19 +164,15 @@ fn backups(server: &Server) -> Vec<PathBuf> {
 
 #[tokio::test]
 async fn the_backup_stays_when_the_link_dies_before_the_reply_to_the_rename() {
-    let server = Server::start();
-    let (link, file) = (server.link("far"), server.home().join("f"));
-    put(&file, 0o644, "old");
+    // Passes the server's replies on until the file is new, and then ends this connection's sshd.
+    let relay = "while dd bs=64k count=1 of=reply.$$ 2>/dev/null; [ -s reply.$$ ]; do \
+                 if [ $(cat f) = new ] && mkdir cut; then kill -9 $PPID; exit; fi; cat reply.$$; done";
+    let program = sshops_testkit::tool("sftp-server").unwrap();
+    let server =
+        start!(Server::builder().option(format!("Subsystem sftp {} | {relay}", program.display())));
+    put(server.home().join("f"), 0o644, "old");
     let client = client(&server);
-    let fs = client.host("far").await.unwrap().fs();
-    fs.stat("f").await.unwrap();
-    link.set_round_trip(Duration::from_millis(400));
-    let cut = async {
-        eventually("the rename", || read(&file) == "new").await;
-        link.cut();
-        link.set_round_trip(Duration::ZERO);
-    };
-    let written = tokio::join!(biased; cut, fs.write("f", "new").backup()).1;
+    let written = client.host("snow").await.unwrap().fs().write("f", "new").backup().await;
     client.close().await;
     let backups = backups(&server);
     assert_eq!(Vec::from_iter(backups.iter().map(read)), ["old"]);

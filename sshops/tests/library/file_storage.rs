@@ -146,6 +146,18 @@ async fn a_write_that_would_widen_a_file_is_refused() {
 }
 
 #[tokio::test]
+async fn where_no_acl_can_be_seen_a_tree_replaces_only_files_whose_mode_it_explains() {
+    let server = start!(Server::builder().option("ForceCommand internal-sftp").setup(ACLS));
+    let tree = server.dir().join("tree");
+    put(server.home().join("d/shared"), 0o660, "old");
+    put(tree.join("shared"), 0o660, "new content");
+    put(tree.join("listed"), 0o644, "new content");
+    let done = snow(&server).await.fs().upload(&tree, "d").await.unwrap();
+    assert_eq!(read(server.home().join("d/shared")), "new content");
+    assert_eq!(Vec::from_iter(done.skipped.iter().map(|skipped| &skipped.path)), ["listed"]);
+}
+
+#[tokio::test]
 async fn a_tree_keeps_the_acls_of_the_files_that_it_replaces() {
     let server = start!(Server::builder().setup(ACLS));
     let (fs, tree, before) =

@@ -239,7 +239,8 @@ impl Copier<'_> {
 
 /// Such an error need not fail the rest of a tree.
 fn concerns_one_file(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::NotFound | ErrorKind::Conflict)
+    use ErrorKind::{Conflict, NotFound, PermissionDenied, Unsupported};
+    matches!(error.kind(), Conflict | NotFound | PermissionDenied | Unsupported)
 }
 
 fn total_size(files: &[&Action]) -> u64 {

@@ -146,8 +146,13 @@ impl Copier<'_> {
         // run.
         let replaces = target.existing.is_some();
         let mode = (!replaces).then_some(attrs.mode);
-        let settings =
-            Settings { mode, mtime: Some(attrs.mtime), sync: replaces, ..Settings::default() };
+        let settings = Settings {
+            mode,
+            mtime: Some(attrs.mtime),
+            sync: replaces,
+            source_mode: Some(attrs.mode),
+            ..Settings::default()
+        };
         // A tree's leftovers are known from its listing.
         let search = if alone { (size / BYTES_PER_NAME).clamp(1, 1_000_000) as usize } else { 0 };
         let staging = Staging {
