@@ -12,7 +12,10 @@ use crate::util::{blocking, sha256_hex};
 
 /// Up to `limit` bytes of the file, and its size.
 pub(super) async fn read(fs: &Fs, path: &str, limit: u64) -> Result<(Vec<u8>, u64)> {
-    let script = fs.script("read", include_str!("read.sh")).path(path).arg(limit);
+    let script = fs
+        .script("read", concat!(include_str!("require_path.sh"), include_str!("read.sh")))
+        .path(path)
+        .arg(limit);
     let printed = script.run(fs.peer(), limit as usize + 64).await;
     let mut printed = printed.map_err(|error| error.context(format!("cannot read {path:?}")))?;
     let line_end = memchr::memchr(b'\n', &printed).map_or(0, |at| at + 1);

@@ -90,6 +90,16 @@ async fn a_missing_home_is_an_error_and_not_the_root() {
 }
 
 #[tokio::test]
+async fn a_missing_home_is_named_by_what_works_through_the_shell() {
+    let lose_home = "sed -i \"s|:$REMOTE_HOME:|:/run/gone:|\" /etc/passwd";
+    let server = start!(Server::builder().option("Subsystem sftp /bin/false").setup(lose_home));
+    let fs = snow(&server).await.fs();
+    fails(fs.search("x", "~/a/b").await, ErrorKind::NotFound, &["/run/gone."]);
+    fails(fs.read("~/a/b").await, ErrorKind::NotFound, &["/run/gone."]);
+    fails(fs.write("~/a", "x").await, ErrorKind::NotFound, &["/run/gone"]);
+}
+
+#[tokio::test]
 async fn sudo_reaches_files_while_the_home_is_missing() {
     let lose_home = "sed -i \"s|:$REMOTE_HOME:|:/run/gone:|\" /etc/passwd";
     let server = start!(Server::builder().sudoer().setup(lose_home));

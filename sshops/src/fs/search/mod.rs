@@ -83,7 +83,13 @@ impl Search {
         // find can narrow the search only by a plain glob on the last part.
         let plain_glob =
             self.include.as_deref().filter(|glob| !glob.contains(['/', '{'])).unwrap_or("*");
-        let script = self.fs.script("search", include_str!("search.sh")).path(&self.path);
+        let script = self
+            .fs
+            .script(
+                "search",
+                concat!(include_str!("../require_path.sh"), include_str!("search.sh")),
+            )
+            .path(&self.path);
         let script =
             script.args([&self.pattern, &bytes.escaped(), bytes.locale_use.as_str(), plain_glob]);
         let script = script.arg(if self.ignore_case { "-i" } else { "" });

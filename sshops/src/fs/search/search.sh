@@ -58,11 +58,7 @@ esac
 exit 0'
 export pattern bytes locale_use flags limit around utf8
 
-if [ ! -e "$path" ]; then
-    case $(ls -Ld "$path" 2>&1) in *'ermission denied') fail permission_denied "permission denied. Use sudo" ;; esac
-    fail not_found "no such file or directory. Check the path"
-fi
-[ -r "$path" ] || fail permission_denied "permission denied. Use sudo"
+require_path "$path"
 if [ ! -d "$path" ]; then
     [ -f "$path" ] || fail invalid_input "it is a FIFO, device or socket. Use a command for it"
     sh -c "$worker" sh each "$path" || fail io "the search could not be started"
