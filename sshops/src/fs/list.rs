@@ -73,7 +73,7 @@ pub struct Listing {
 }
 
 /// A glob that, without a `/`, is about the last part of a name.
-pub(super) struct NameGlob {
+pub(crate) struct NameGlob {
     matcher: GlobMatcher,
     whole_name: bool,
 }

@@ -23,7 +23,7 @@ mod reader;
 mod remove;
 mod replace;
 mod save;
-mod search;
+pub(crate) mod search;
 mod serde_forms;
 mod skipped;
 mod stage;

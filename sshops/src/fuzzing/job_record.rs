@@ -21,10 +21,8 @@ pub fn check(input: &[u8]) {
     assert!(lines("version ").count() > 0, "a record without a version");
     assert_eq!(info.exit_code.is_some(), info.state == JobState::Exited, "{info:?}");
     if let Some(code) = info.exit_code {
-        // A full disk can cut `exit 137 TIME` down to `exit 1`.
-        let is_whole =
-            |rest: &str| rest.split_once(' ').is_some_and(|(n, _)| n.parse() == Ok(code));
-        assert!(lines("exit ").any(is_whole), "an exit code from half a line");
+        let has_code = |rest: &str| rest.split(' ').next().unwrap().parse() == Ok(code);
+        assert!(lines("exit ").any(has_code), "an exit code that the record lacks");
     }
     assert!(info.state != JobState::Lost || info.duration.is_none());
 

@@ -69,5 +69,8 @@ pub fn check(input: &[u8]) {
         let may_stay = before == "trusted" && text.iter().any(|byte| b"*?".contains(byte));
         assert!(after != "trusted" || may_stay, "a forgotten key is trusted");
     }
+    let left = std::fs::read(&path).unwrap();
+    let mut original = text.iter().chain(b"\n");
+    assert!(left.iter().all(|byte| original.any(|old| old == byte)), "forgetting rewrote a byte");
     assert_eq!(known_hosts::forget(&web).unwrap(), 0, "something was left to forget");
 }

@@ -5,12 +5,14 @@ mod health;
 mod job_record;
 mod known_hosts;
 mod markers;
+mod search;
 mod ssh_config;
 
 pub use health::check as health;
 pub use job_record::check as job_record;
 pub use known_hosts::check as known_hosts;
 pub use markers::check as markers;
+pub use search::check as search;
 pub use ssh_config::check as ssh_config;
 
 #[test]
@@ -21,6 +23,7 @@ fn every_seed_passes() {
         ("job_record", job_record),
         ("known_hosts", known_hosts),
         ("markers", markers),
+        ("search", search),
         ("ssh_config", ssh_config),
     ];
     for (name, check) in targets {

@@ -146,16 +146,15 @@ impl<'a> Fields<'a> {
             ),
         }
         let started = self.number("started", 0).ok_or_else(damaged)?;
+        // A full disk can leave half a line, with the next one glued to it.
+        let code = self.number("exit", 0).and_then(|code| code.try_into().ok());
         let (state, end) = match self.word("state", 0) {
             Some("running") => (JobState::Running, self.number("now", 0)),
-            Some("exited") => (JobState::Exited, self.number("exit", 1)),
+            Some("exited") if code.is_some() => (JobState::Exited, self.number("exit", 1)),
             Some("stopped") => (JobState::Stopped, self.number("stopped", 0)),
             _ => (JobState::Lost, None),
         };
-        let exit_code = self
-            .number("exit", 0)
-            .and_then(|code| code.try_into().ok())
-            .filter(|_| state == JobState::Exited);
+        let exit_code = code.filter(|_| state == JobState::Exited);
         let sudo = [Sudo::Always, Sudo::Auto]
             .into_iter()
             .find(|&sudo| self.word("sudo", 0) == Some(sudo_word(sudo)));

@@ -10,8 +10,8 @@ use super::line::{Line, Marker, hashed, recorded_name};
 use super::server_key::ServerKey;
 use crate::config::HostConfig;
 use crate::error::{Error, Result, bail, err};
+use crate::sys;
 use crate::util::random_hex;
-use crate::{pattern, sys};
 
 /// Appends the key to the first `UserKnownHostsFile`, and names that file.
 pub(crate) fn record(host: &HostConfig, presented: &ServerKey) -> Result<PathBuf> {
@@ -72,22 +72,9 @@ fn remove(path: &Path, name: &str) -> io::Result<usize> {
     let path = path.canonicalize()?;
     let (mut kept, mut removed) = (Vec::new(), 0);
     for bytes in fs::read(&path)?.split_inclusive(|&byte| byte == b'\n') {
-        let text = String::from_utf8_lossy(bytes);
-        let Some(line) =
-            Line::parse(&text).filter(|line| line.marker == Marker::None && line.names(name))
-        else {
-            kept.extend_from_slice(bytes);
-            continue;
-        };
-        let is_other = |host: &&str| {
-            pattern::has_wildcard(host)
-                || !(host.starts_with('|') || host.eq_ignore_ascii_case(name))
-        };
-        let others = line.hosts.split(',').filter(is_other).collect::<Vec<_>>().join(",");
-        removed += usize::from(others != line.hosts);
-        if !others.is_empty() {
-            kept.extend_from_slice(text.replacen(line.hosts, &others, 1).as_bytes());
-        }
+        let rest = without_name(bytes, name);
+        removed += usize::from(rest.is_some());
+        kept.extend_from_slice(rest.as_deref().unwrap_or(bytes));
     }
     if removed > 0 {
         let mut staged = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
@@ -97,4 +84,26 @@ fn remove(path: &Path, name: &str) -> io::Result<usize> {
         staged.persist(&path)?;
     }
     Ok(removed)
+}
+
+/// What is left of a line that spells out `name`, byte for byte. `None` for any other line.
+fn without_name(bytes: &[u8], name: &str) -> Option<Vec<u8>> {
+    let text = String::from_utf8_lossy(bytes);
+    let line = Line::parse(&text).filter(|line| line.marker == Marker::None && line.names(name))?;
+    if line.hosts.starts_with("|1|") {
+        return Some(Vec::new());
+    }
+    // Only blanks or a byte order mark stand before the names, so this offset holds for the bytes.
+    let (indent, rest) = bytes.split_at(text.find(line.hosts)?);
+    let (hosts, key) = rest.split_at(rest.iter().position(u8::is_ascii_whitespace)?);
+    let (own, mut others): (Vec<_>, Vec<_>) = hosts
+        .split(|&byte| byte == b',')
+        .partition(|host| host.eq_ignore_ascii_case(name.as_bytes()));
+    // These name no host, and at the front they would change what the line is.
+    others.retain(|host| !matches!(host, [] | [b'#' | b'@' | b'|', ..] | [0xef, 0xbb, 0xbf, ..]));
+    match (&own[..], &others[..]) {
+        ([], _) => None,
+        (_, []) => Some(Vec::new()),
+        _ => Some([indent, &others.join(&b','), key].concat()),
+    }
 }

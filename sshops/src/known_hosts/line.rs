@@ -40,7 +40,10 @@ impl<'a> Line<'a> {
             Some((salt, _)) => {
                 BASE64.decode(salt).is_ok_and(|salt| hashed(name, &salt) == self.hosts)
             }
-            None => pattern::host_list_matches(self.hosts, name),
+            None => pattern::list_matches(
+                self.hosts.to_ascii_lowercase().split(','),
+                &name.to_ascii_lowercase(),
+            ),
         }
     }
 

@@ -1,28 +1,22 @@
 //! User authentication: method after method, until the server is content or we run out.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Reply};
 use russh::keys::agent::AgentIdentity;
-use russh::keys::agent::client::AgentClient;
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Algorithm, HashAlg, PrivateKeyWithHashAlg, PublicKey};
-use russh::{SendError, Signer};
-use tokio::time::{Instant, timeout};
 
 use super::identity::{Holder, Identities, Identity, Keyring};
+use super::signer::{AgentSigner, Unsigned};
 use super::{Attempt, Connection, Greeted};
 use crate::config::HostConfig;
 use crate::credentials::Credentials;
 use crate::error::{Error, ErrorKind, Result, err};
 use crate::refusals::Use;
 use crate::secret::Secret;
-use crate::sys::net::LocalStream;
 use crate::util::lock;
 
-/// An agent may wait for a touch or a confirmation.
-const SIGN_LIMIT: Duration = Duration::from_secs(120);
 const MAX_PROMPT_ROUNDS: usize = 16;
 
 /// `None` when nothing was put to the server, or it has hung up.
@@ -439,38 +433,4 @@ fn asks_for_password(prompt: &str) -> bool {
         && !["one-time", "one time", "otp", "code", "token", "new "]
             .iter()
             .any(|word| before_name.contains(word))
-}
-
-struct Unsigned;
-
-impl From<SendError> for Unsigned {
-    fn from(_: SendError) -> Self {
-        Self
-    }
-}
-
-struct AgentSigner<'a> {
-    agent: Option<(&'a mut AgentClient<LocalStream>, &'a AgentIdentity)>,
-    attempt: &'a Attempt,
-    /// A person seems to have been involved.
-    slow: bool,
-}
-
-impl Signer for AgentSigner<'_> {
-    type Error = Unsigned;
-
-    async fn auth_sign(
-        &mut self,
-        _: &AgentIdentity,
-        hash: Option<HashAlg>,
-        data: Vec<u8>,
-    ) -> Result<Vec<u8>, Unsigned> {
-        let (agent, held) = self.agent.as_mut().ok_or(Unsigned)?;
-        let started = Instant::now();
-        let signed =
-            self.attempt.pause(timeout(SIGN_LIMIT, agent.sign_request(held, hash, data))).await;
-        self.slow = started.elapsed() > Duration::from_secs(1)
-            || held.public_key().algorithm().as_str().starts_with("sk-");
-        signed.ok().and_then(Result::ok).ok_or(Unsigned)
-    }
 }

@@ -10,6 +10,7 @@ mod identity;
 mod login;
 mod proxy;
 mod shared;
+mod signer;
 mod stream;
 mod verify;
 mod wire;

@@ -24,6 +24,7 @@ mod new_logins;
 mod odd_hosts;
 mod passwords;
 mod pool;
+mod portability;
 mod route;
 mod sources;
 mod stopping;

@@ -1,6 +1,6 @@
 //! Searching files with the host's own grep. The host's side is `search.sh`.
 
-mod output;
+pub(crate) mod output;
 mod pattern;
 
 use output::{COMPRESSED, Parser};

@@ -59,7 +59,7 @@ pub struct Matches {
     pub more_skipped: u64,
 }
 
-pub(super) struct Parser {
+pub(crate) struct Parser {
     glob: Option<NameGlob>,
     /// Matches still wanted.
     room: usize,

@@ -1,0 +1,40 @@
+//! The input is a packet size and a limit, and then what `search.sh` prints.
+
+use crate::fs::search::output::Parser;
+use crate::fs::{Match, Matches};
+use crate::remote_path;
+
+fn parse(printed: &[u8], packet: usize, limit: usize) -> Matches {
+    let mut parser = Parser::new(None, limit, 1);
+    printed.chunks(packet).for_each(|chunk| parser.feed(chunk));
+    parser.finish(b"").0
+}
+
+fn hits(found: &Matches) -> Vec<String> {
+    let hits = found.matches.iter().filter(|line| !line.context);
+    hits.map(|Match { path, line, text, .. }| format!("{path:?}:{line}:{text}")).collect()
+}
+
+/// Packets make no difference, a cut is said, and no name or line can pose as another.
+pub fn check(input: &[u8]) {
+    let [packet, limit, printed @ ..] = input else { return };
+    let (packet, limit) = (usize::from(*packet) + 1, usize::from(limit % 8));
+    let (all, some) = (parse(printed, usize::MAX, usize::MAX), parse(printed, packet, limit));
+    assert_eq!(format!("{:?}", parse(printed, packet, usize::MAX)), format!("{all:?}"));
+    assert_eq!(hits(&some), hits(&all)[..limit.min(hits(&all).len())]);
+    assert_eq!(some.truncated, hits(&all).len() > limit);
+    assert!(all.matches.iter().all(|line| line.text.len() <= 503 && !line.text.contains('\0')));
+
+    let (found, failure) = Parser::new(None, 1, 0).finish(printed);
+    assert!(failure.is_none() || !found.unreadable.is_empty(), "a failure names nothing");
+
+    // Any name without NUL, and any line of a file, as the script would print them.
+    let mut parts = printed.splitn(2, |&byte| byte == 0);
+    let name = [b"/", parts.next().unwrap_or_default(), b".txt"].concat();
+    let line = parts.next().unwrap_or_default().split(|&byte| byte == b'\n').next().unwrap();
+    let found = parse(&[b"F ", &name[..], b"\x007:", line, b"\n"].concat(), packet, 1);
+    let [Match { path, line: 7, context: false, .. }] = &found.matches[..] else {
+        panic!("not the one match: {found:?}");
+    };
+    assert_eq!(*path, remote_path::from_bytes(&name));
+}
