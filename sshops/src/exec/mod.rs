@@ -37,5 +37,3 @@ pub(crate) use sudo::mask_password;
 pub(crate) use supervise::Plumbing;
 #[cfg(any(fuzzing, test))]
 pub(crate) use {marker::Piece, marker::Scanner, reply::Reply};
-
-pub(crate) use crate::output::Capture;

@@ -8,7 +8,7 @@ use anstream::adapter::StripBytes;
 
 use super::Wording;
 use super::mask::Masker;
-use crate::exec::Capture;
+use crate::output::Capture;
 use crate::{Child, Chunk, Command, Cut, Host, Output, Result, Secret, text};
 
 /// Where a frontend keeps output that is too long to show.
