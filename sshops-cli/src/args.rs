@@ -20,7 +20,7 @@ use crate::forward::{Forward, Listen};
     after_help = "Examples:
   sshops exec snow \"docker ps\"
   sshops exec 'web*' --sudo systemctl reload nginx
-  sshops edit snow /etc/nginx/nginx.conf --sudo --validate 'nginx -t -c %s'
+  sshops edit snow /etc/ssh/sshd_config --sudo --validate 'sshd -t -f %s'
   sshops health snow
 
 A HOST is an alias from the SSH config, or [user@]name[:port]."
@@ -111,6 +111,13 @@ were not skipped.")]
     Forget(HostArg),
     #[command(flatten)]
     File(FileCommand),
+    /// Change files and run a command, and revert by itself if that fails or locks you out
+    #[command(after_help = crate::change::EXAMPLES)]
+    Change(crate::change::Make),
+    /// List a host's changes of the last 7 days, or show one with its diff
+    Changes(crate::change::List),
+    /// Take a change back
+    Undo(crate::change::TakeBack),
     /// Run commands that outlive the connection
     #[command(
         subcommand,
@@ -207,7 +214,8 @@ pub struct Saving {
     /// Keep a timestamped copy of the old file
     #[arg(long)]
     pub backup: bool,
-    /// Save only if this command accepts the staged file, for which %s stands
+    /// Save only if this command accepts the staged file alone, for which %s stands. For a part of
+    /// a config, such as an nginx site, use `sshops change`
     #[arg(long, value_name = "COMMAND")]
     pub validate: Option<String>,
     /// Keep the inode, for a mounted or hard-linked file; not atomic
@@ -436,7 +444,7 @@ pub struct Tunnels {
     pub socks: Vec<Listen>,
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let duration = seconds
         .or_else(|| humantime::parse_duration(text).ok())

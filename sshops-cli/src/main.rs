@@ -2,6 +2,7 @@
 
 mod aliases;
 mod args;
+mod change;
 mod context;
 mod editor;
 mod exec;
@@ -108,6 +109,9 @@ async fn dispatch(context: &Context, command: Command) -> Result<u8> {
         }
         Command::Forget(host) => hosts::forget(context, &host.host).await,
         Command::File(command) => files::run(context, command).await,
+        Command::Change(args) => change::make(context, args).await,
+        Command::Changes(args) => change::list(context, args).await,
+        Command::Undo(args) => change::undo(context, args).await,
         Command::Job(command) => jobs::run(context, command).await,
         Command::Tunnel(args) => tunnel::run(context, args).await,
         Command::Completions { shell } => manual::completions(shell),

@@ -30,6 +30,9 @@ fn hint(hint: &Hint) -> Option<String> {
             "SSH_MCP_SECRET_COMMAND can name a program that prints the password".into()
         }
         Hint::RaiseOperationTimeout => "Or raise SSH_MCP_OPERATION_TIMEOUT".into(),
+        Hint::UseChange => "--validate sees the file alone. For a part of a config, such as an \
+                            nginx site, use `sshops change` with --command 'nginx -t'"
+            .into(),
         Hint::UsePty => "For `sshops exec`, use --tty".into(),
         _ => return None,
     })

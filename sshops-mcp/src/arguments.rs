@@ -43,6 +43,8 @@ pub fn normalise(given: JsonObject, schema: &JsonObject) -> Result<JsonObject> {
         }
         let wanted = property["type"].as_str().unwrap_or_default();
         check_size(name, &value, wanted)?;
+        let is_lone_item = value.is_object() && property["items"]["type"] == "object";
+        let value = if is_lone_item { json!([value]) } else { value };
         if arguments.insert(name.clone(), convert(value, wanted)).is_some() {
             return Err(invalid(format!("{name} is given twice, in two spellings")));
         }

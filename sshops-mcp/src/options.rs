@@ -109,7 +109,7 @@ impl Options {
         }
         let runs_commands = tools.iter().any(|tool| {
             tool.withheld_by.is_none()
-                && matches!(tool.action, Some(Action::Exec | Action::JobStart))
+                && matches!(tool.action, Some(Action::Exec | Action::JobStart | Action::Change))
         });
         let policy = self.rules(&settings)?.when(!runs_commands, Rules::no_commands);
         let audit_log = self.audit_log.as_ref().map(AuditLog::open).transpose()?;

@@ -35,6 +35,11 @@ fn hint(hint: &Hint) -> Option<String> {
             "SSH_MCP_SECRET_COMMAND can name a program that prints the password".into()
         }
         Hint::RaiseOperationTimeout => "The owner can raise SSH_MCP_OPERATION_TIMEOUT".into(),
+        Hint::UseChange => {
+            "validate sees the file alone. For a part of a config, such as an nginx \
+                            site, use ssh_change with the command `nginx -t`"
+                .into()
+        }
         Hint::UsePty => "For ssh_exec, set pty".into(),
         _ => return None,
     })

@@ -204,52 +204,11 @@ impl FanOut {
         Ok(HostResults { total, results: runs.buffer_unordered(concurrency).boxed() })
     }
 
-    /// The hosts in order, with patterns expanded and exclusions and repeats left out.
-    async fn names(&self, config: &mut Snapshot<'_>) -> Result<Vec<String>> {
-        let given = self.hosts.iter().flat_map(|list| list.split(',')).map(str::trim);
-        let given = given.filter(|host| !host.is_empty());
-        if given.clone().count() > MAX_NAMES {
-            bail!(InvalidInput, "at most {MAX_NAMES} hosts can be named. Use a pattern");
-        }
-        let (excluded, included): (Vec<_>, Vec<_>) = given.partition(|host| host.starts_with('!'));
-        let aliases = if included.iter().any(|host| pattern::has_wildcard(host)) {
-            config.aliases()?
-        } else {
-            Default::default()
-        };
-        let (mut names, mut seen) = (Vec::new(), HashSet::new());
-        for host in included {
-            let matching: Vec<_> = if pattern::has_wildcard(host) {
-                let matches = |alias: &&str| {
-                    pattern::host_list_matches(host, alias) && is_visible(&self.client, alias)
-                };
-                aliases.iter().map(String::as_str).filter(matches).collect()
-            } else {
-                vec![Destination::parse(host).map(|_| host)?]
-            };
-            if matching.is_empty() {
-                bail!(NotFound, "no alias in the SSH config matches {host:?}, so nothing ran");
-            }
-            for name in matching.into_iter().filter(|name| seen.insert(*name)) {
-                if !excluded.iter().any(|host| pattern::host_list_matches(&host[1..], name)) {
-                    names.push(name.to_owned());
-                }
-                // A long list must not hold up the runtime's other tasks.
-                consume_budget().await;
-            }
-            consume_budget().await;
-        }
-        if names.is_empty() {
-            bail!(InvalidInput, "no host is left to run on. Give aliases or patterns");
-        }
-        Ok(names)
-    }
-
     /// Every host is put to the policy before any runs, so that a person is asked once.
     async fn admit(&self) -> Result<Vec<(String, Admitted)>> {
         let mut config = self.client.config().snapshot()?;
         let mut admitted = Vec::new();
-        for name in self.names(&mut config).await? {
+        for name in host_names(&self.client, &self.hosts, &mut config).await? {
             let command =
                 self.client.host_in(&mut config, &name).await.map(|host| (self.command)(&host));
             admitted.push((
@@ -268,6 +227,50 @@ impl FanOut {
         }
         Ok(admitted)
     }
+}
+
+/// The hosts in order, with patterns expanded and exclusions and repeats left out.
+pub(crate) async fn host_names(
+    client: &Client,
+    hosts: &[String],
+    config: &mut Snapshot<'_>,
+) -> Result<Vec<String>> {
+    let given = hosts.iter().flat_map(|list| list.split(',')).map(str::trim);
+    let given = given.filter(|host| !host.is_empty());
+    if given.clone().count() > MAX_NAMES {
+        bail!(InvalidInput, "at most {MAX_NAMES} hosts can be named. Use a pattern");
+    }
+    let (excluded, included): (Vec<_>, Vec<_>) = given.partition(|host| host.starts_with('!'));
+    let aliases = if included.iter().any(|host| pattern::has_wildcard(host)) {
+        config.aliases()?
+    } else {
+        Default::default()
+    };
+    let (mut names, mut seen) = (Vec::new(), HashSet::new());
+    for host in included {
+        let matching: Vec<_> = if pattern::has_wildcard(host) {
+            let matches =
+                |alias: &&str| pattern::host_list_matches(host, alias) && is_visible(client, alias);
+            aliases.iter().map(String::as_str).filter(matches).collect()
+        } else {
+            vec![Destination::parse(host).map(|_| host)?]
+        };
+        if matching.is_empty() {
+            bail!(NotFound, "no alias in the SSH config matches {host:?}, so nothing ran");
+        }
+        for name in matching.into_iter().filter(|name| seen.insert(*name)) {
+            if !excluded.iter().any(|host| pattern::host_list_matches(&host[1..], name)) {
+                names.push(name.to_owned());
+            }
+            // A long list must not hold up the runtime's other tasks.
+            consume_budget().await;
+        }
+        consume_budget().await;
+    }
+    if names.is_empty() {
+        bail!(InvalidInput, "no host is left to run on. Give aliases or patterns");
+    }
+    Ok(names)
 }
 
 /// The value of `task`, which is aborted if this future is dropped.

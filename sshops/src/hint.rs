@@ -38,4 +38,7 @@ pub enum Hint {
     RaiseOperationTimeout,
     /// Run the command with [`Command::pty`](crate::Command::pty).
     UsePty,
+    /// If the file is only a part of a configuration, test the whole with
+    /// [`Host::change`](crate::Host::change).
+    UseChange,
 }

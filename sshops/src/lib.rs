@@ -12,9 +12,8 @@
 //! let out = snow.shell("docker ps").await?;
 //! println!("{}", String::from_utf8_lossy(out.check()?.stdout()));
 //!
-//! let fs = snow.fs().sudo();
-//! fs.edit("/etc/nginx/nginx.conf", "gzip off", "gzip on").validate("nginx -t -c %s").await?;
-//! snow.command("systemctl").args(["reload", "nginx"]).sudo().await?.check()?;
+//! let change = snow.change().sudo().edit("/etc/nginx/conf.d/app.conf", "gzip off", "gzip on");
+//! change.run("nginx -t && nginx -s reload").on_undo("nginx -s reload").await?.check()?;
 //!
 //! client.close().await;
 //! # Ok(()) }
@@ -28,6 +27,7 @@
 //!   host, and checks. That happens in a background task, so call [`Client::close`] before the
 //!   runtime ends.
 //! - **A write is whole or absent**, and the file keeps its mode, owner and attributes.
+//! - **A bad [change] undoes itself**, even the one that locks you out.
 //!
 //! # Limits
 //!
@@ -36,6 +36,7 @@
 
 #![warn(missing_docs, missing_debug_implementations)]
 
+pub mod change;
 mod client;
 mod command;
 mod config;

@@ -46,8 +46,13 @@ fn path_word(path: &str) -> String {
 
 /// One line of printable ASCII that `printf %b` turns back into `text`.
 pub(crate) fn printf_line(text: &str) -> String {
-    let mut line = String::with_capacity(text.len() + 64);
-    for byte in text.bytes() {
+    printf_bytes(text.as_bytes())
+}
+
+/// As [`printf_line`], for any bytes.
+pub(crate) fn printf_bytes(bytes: &[u8]) -> String {
+    let mut line = String::with_capacity(bytes.len() + 64);
+    for &byte in bytes {
         match byte {
             b'\\' => line.push_str("\\\\"),
             b'\n' => line.push_str("\\n"),

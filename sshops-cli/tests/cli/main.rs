@@ -1,5 +1,6 @@
 //! The built `sshops`, in pipes and on a terminal, against real SSH servers.
 
+mod changes;
 mod exec;
 mod files;
 mod hosts;

@@ -24,7 +24,7 @@ pub struct WriteFile {
     owner: Option<String>,
     /// Keep a timestamped copy of the old file
     backup: Option<bool>,
-    /// Command that must accept the staged file, %s, first: nginx -t -c %s
+    /// Must accept the staged file, %s, alone: visudo -cf %s. For part of a config use ssh_change
     validate: Option<String>,
     /// Refuse unless the file still has this SHA-256
     if_sha256: Option<String>,
@@ -67,7 +67,7 @@ pub struct EditFile {
     replace_all: Option<bool>,
     /// Keep a timestamped copy of the old file
     backup: Option<bool>,
-    /// Command that must accept the staged file, %s, first: nginx -t -c %s
+    /// Must accept the staged file, %s, alone: visudo -cf %s. For part of a config use ssh_change
     validate: Option<String>,
     /// Refuse unless the file still has this SHA-256
     if_sha256: Option<String>,

@@ -2,6 +2,7 @@
 
 mod changes;
 mod commands;
+mod guarded;
 mod hosts;
 mod jobs;
 mod reading;
@@ -30,6 +31,9 @@ pub fn all() -> Vec<Entry> {
         Entry::of::<changes::MakeDirectory>(),
         Entry::of::<changes::MovePath>(),
         Entry::of::<changes::RemovePath>(),
+        Entry::of::<guarded::MakeChange>(),
+        Entry::of::<guarded::ListChanges>(),
+        Entry::of::<guarded::UndoChange>(),
         Entry::of::<transfers::Upload>(),
         Entry::of::<transfers::Download>(),
         Entry::of::<tunnels::Open>(),

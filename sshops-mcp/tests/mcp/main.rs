@@ -2,6 +2,8 @@
 
 mod audit;
 mod bad_input;
+mod change_policy;
+mod change_services;
 mod commands;
 mod confirm;
 mod errors;

@@ -28,12 +28,12 @@ fn schemas_are_flat_small_and_annotated() {
     };
     assert_eq!(
         with("readOnlyHint"),
-        "hosts health output job jobs read_file stat list_directory search tunnels"
+        "hosts health output job jobs read_file stat list_directory search changes tunnels"
     );
     assert_eq!(
         with("destructiveHint"),
-        "exec exec_many job_start job_stop write_file edit_file move remove upload download \
-         tunnel_stop"
+        "exec exec_many job_start job_stop write_file edit_file move remove change undo upload \
+         download tunnel_stop"
     );
 }
 

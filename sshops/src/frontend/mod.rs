@@ -4,6 +4,7 @@
 
 #![allow(missing_docs, missing_debug_implementations)]
 
+mod change;
 mod command_line;
 mod error;
 mod exec;
@@ -21,6 +22,7 @@ mod tunnels;
 
 use serde::Serialize;
 
+pub use change::{ChangeGroup, ChangeReport, changes_text, fit_changes};
 pub use command_line::CommandLine;
 pub use error::{ErrorReport, Wording};
 pub use exec::{ExecReport, background_note, signal_text, stop_text};

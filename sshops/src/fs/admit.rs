@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::context::{Fs, if_found};
 use crate::error::{Result, bail};
+use crate::exec::Elevation;
 use crate::policy::{Access, Action, Operation, ResolvedPath, Ticket};
-use crate::remote_path;
 use crate::sftp::{FileType, Sftp, add_entry};
+use crate::{Host, remote_path};
 
 /// How an operation treats its path.
 #[derive(Clone, Copy)]
@@ -30,6 +31,23 @@ pub(super) fn below(operation: &Operation, name: &str) -> Operation {
         *path = remote_path::join(path, name);
     }
     operation
+}
+
+/// For a change, which reads and writes `operation`'s path. With `tree` it does so to all that is
+/// below it, and to a symlink as well as to where that leads.
+pub(crate) async fn check_changed_path(
+    host: &Host,
+    elevation: Option<Elevation>,
+    ticket: &Ticket,
+    operation: Operation,
+    tree: bool,
+) -> Result<()> {
+    let fs = Fs { host: host.clone(), elevation };
+    let operations = vec![operation.clone(), Operation { access: Access::Read, ..operation }];
+    if tree {
+        fs.check(ticket, operations.clone(), Reach { follows: false, tree }).await?;
+    }
+    fs.check(ticket, operations, Reach { follows: true, tree }).await
 }
 
 impl Fs {

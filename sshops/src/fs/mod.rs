@@ -36,6 +36,7 @@ mod writer;
 
 use std::path::PathBuf;
 
+pub(crate) use admit::check_changed_path;
 pub use context::{Fs, MAX_IN_MEMORY};
 pub use edit::{Edit, Edited};
 pub use list::{Entry, List, Listing};
@@ -44,6 +45,7 @@ pub use manage::{CreateDir, Created, Moved, Rename};
 pub use read::{Content, Read};
 pub use reader::{Open, Reader};
 pub use remove::{Remove, Removed};
+pub(crate) use replace::Replacement;
 pub use save::Written;
 pub use search::{Match, Matches, Search};
 pub use skipped::Skipped;

@@ -9,7 +9,7 @@ const MAX_FILE: usize = 32 << 20;
 const LINES_NAMED: usize = 20;
 
 /// An edit that is known to apply. The places are not stored, since there can be millions.
-pub(super) struct Replacement<'a> {
+pub(crate) struct Replacement<'a> {
     pub content: &'a [u8],
     pub old: Vec<u8>,
     pub new: Vec<u8>,

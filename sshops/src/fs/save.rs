@@ -21,7 +21,7 @@ use crate::exec::{self, Child, Plumbing, Program, Spec};
 use crate::policy::{Access, Action, Operation, Ticket};
 use crate::sftp::Target;
 use crate::util::{blocking, deadline, sha256_hex};
-use crate::{Status, quote, text};
+use crate::{Hint, Status, quote, text};
 
 /// After so many attempts, a write in place stops giving way to a rival.
 const PATIENT_ATTEMPTS: u32 = 8;
@@ -110,7 +110,8 @@ impl Save {
         if self.validate.as_ref().is_some_and(|command| !command.contains("%s")) {
             bail!(
                 InvalidInput,
-                "validate must hold %s, which stands for the staged file, as in `nginx -t -c %s`"
+                hint = Hint::UseChange,
+                "validate must hold %s, which stands for the staged file, as in `visudo -cf %s`"
             );
         }
         if self.if_sha256.as_ref().is_some_and(|hex| hex.len() != 64 || hex::decode(hex).is_err()) {
@@ -357,7 +358,8 @@ impl Save {
                 "{path:?} was left as it was, because validate {status}{colon}{}",
                 printed.trim()
             ),
-        ))
+        )
+        .with_hint((kind == ErrorKind::Validation).then_some(Hint::UseChange)))
     }
 }
 

@@ -47,6 +47,9 @@ impl Write {
 
     /// Runs `command` first, with `%s` standing for the staged file. Unless it exits with 0, the
     /// target is left alone and the error is [`Validation`](crate::ErrorKind::Validation).
+    ///
+    /// It sees the file alone. A part of a configuration, such as an nginx site, has to be tested in
+    /// place: see [`Host::change`](crate::Host::change).
     pub fn validate(mut self, command: impl Into<String>) -> Self {
         self.save.validate = Some(command.into());
         self

@@ -56,6 +56,13 @@ pub enum Action {
     Tunnel,
     /// A tunnel from the host to this machine.
     RemoteTunnel,
+    /// A change that can undo itself. Observers see this, while a policy is asked about its parts:
+    /// a [`Write`](Self::Write) for each path, and an [`Exec`](Self::Exec) for each command.
+    Change,
+    /// Listing changes, or reading one's record.
+    ChangeRead,
+    /// Undoing a change. A policy is asked about its parts, as for [`Change`](Self::Change).
+    Undo,
 }
 
 /// The kind of access that a call needs. These are the `operations` of a policy file.
@@ -81,6 +88,8 @@ impl Action {
                 Access::Read
             }
             Trust | Write | Edit | MakeDirectory | Move | Remove | Upload => Access::Write,
+            ChangeRead => Access::Read,
+            Change | Undo => Access::Write,
             Exec | JobStart | JobStop => Access::Exec,
             Tunnel | RemoteTunnel => Access::Tunnel,
         }

@@ -1,6 +1,8 @@
 //! The library against real servers, a module per behaviour.
 
 mod api;
+mod changes;
+mod changes_later;
 mod child;
 mod config;
 mod config_permissions;

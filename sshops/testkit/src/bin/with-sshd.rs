@@ -1,4 +1,5 @@
 //! Runs a command with `SSH_CONFIG_PATH` naming a throwaway OpenSSH server, `snow`.
+//! With `--systemd` that is a whole host, with an account that may use sudo. This needs root.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
@@ -6,13 +7,19 @@ use std::process::ExitCode;
 use sshops_testkit::Server;
 
 fn main() -> ExitCode {
-    let mut args = std::env::args_os().skip(1);
+    let mut args = std::env::args_os().skip(1).peekable();
+    let wants_systemd = args.next_if(|arg| arg == "--systemd").is_some();
     let Some(program) = args.next() else {
-        eprintln!("usage: with-sshd PROGRAM [ARGUMENT]...");
+        eprintln!("usage: with-sshd [--systemd] PROGRAM [ARGUMENT]...");
         return ExitCode::from(2);
     };
     // If a signal ends this process, the server's supervisor still cleans up.
-    let server = Server::start();
+    let server = if wants_systemd {
+        Server::builder().systemd().sudoer().start()
+    } else {
+        Some(Server::start())
+    };
+    let Some(server) = server else { return ExitCode::FAILURE };
     eprintln!("Started a throwaway OpenSSH server, `snow`, on 127.0.0.1:{}.", server.port());
     match server.command(&program).args(args).status() {
         Ok(status) => (status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8).into(),

@@ -1,0 +1,38 @@
+//! `change`, `changes` and `undo`.
+
+use crate::support::*;
+
+#[test]
+fn a_change_is_listed_and_undone_by_later_runs() {
+    let server = Server::start();
+    let file = server.home().join("a");
+    put(&file, 0o644, "- old\n");
+    let args = ["--json", "change", "snow", "--edit", "a", "- old", "- new", "--write", "b", "-"];
+    let id = run(command(&server, &args), b"piped").exits(0).json()["id"].take();
+    assert_eq!(read(server.home().join("b")), "piped");
+    let id = id.as_str().unwrap();
+    assert!(sshops(&server, &["changes", "snow"]).ok().starts_with(&format!("{id} kept ")));
+    assert!(sshops(&server, &["changes", "snow", id]).ok().contains("+- new"));
+    assert!(sshops(&server, &["undo", "snow", id]).ok().contains("== snow: reverted"));
+    assert_eq!(read(&file), "- old\n");
+}
+
+#[test]
+fn a_change_that_is_reverted_exits_with_1() {
+    let server = Server::start();
+    let args = ["change", "snow", "--path", "a", "--command", "touch a; printf '\\033[2J'; false"];
+    let printed = sshops(&server, &args).exits(1).stdout();
+    assert!(printed.contains("== snow: reverted, failed at command"), "{printed}");
+    assert!(!printed.contains('\x1b'), "{printed}");
+}
+
+#[test]
+fn an_interrupt_reverts_at_once() {
+    let server = Server::start();
+    let args = ["change", "snow", "--path", "a", "--command", "touch a; echo $$ >pids; sleep 60"];
+    let mut child = command(&server, &args).stderr(std::process::Stdio::null()).spawn().unwrap();
+    server.pids(1);
+    signal(child.id(), "INT");
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    eventually("the revert", || !server.home().join("a").exists());
+}

@@ -1,0 +1,110 @@
+//! Puts a change to the policy as what it is made of: writes, reads and commands.
+
+use super::diff::Entry;
+use super::request::Request;
+use super::target::Target;
+use crate::error::{Result, bail};
+use crate::exec::{facts, mentions_sudo};
+use crate::fs::check_changed_path;
+use crate::policy::{Access, Action, Decision, Operation, Outcome, Ticket};
+
+/// A ticket that the policy has not denied. It may still need approval.
+pub(super) async fn change(target: &Target, request: &Request) -> Result<Ticket> {
+    let paths = Vec::from_iter(request.named_paths().map(String::as_str));
+    let details = [
+        Some(format!("change {}", request.id)),
+        request.dry_run.then(|| "dry run".to_owned()),
+        (paths.len() > 1).then(|| format!("paths: {}", paths.join(", "))),
+        request.check.as_ref().map(|check| format!("check: {check}")),
+        request.undo_command.as_ref().map(|undo| format!("undo command: {undo}")),
+    ];
+    let mut operation = Operation {
+        command: request.command.clone(),
+        path: paths.first().map(|&path| path.to_owned()),
+        detail: Some(Vec::from_iter(details.into_iter().flatten()).join("; ")),
+        ..target.operation(Action::Change)
+    };
+    operation.sudo |= request.commands().any(|command| mentions_sudo(command));
+    let ticket = target.host.begin(operation)?;
+    let parts = Parts::new(target, &ticket);
+    let checked = async {
+        request.commands().try_for_each(|command| parts.check_command(command))?;
+        for edit in &request.edits {
+            let action = if edit.old.is_some() { Action::Edit } else { Action::Write };
+            parts.check_path(action, &edit.path, false).await?;
+        }
+        for path in &request.paths {
+            parts.check_path(Action::Write, path, true).await?;
+        }
+        Ok(())
+    };
+    ended_unless(checked.await, ticket)
+}
+
+/// Tells the observer if the ticket goes no further.
+pub(super) fn ended_unless(checked: Result<()>, ticket: Ticket) -> Result<Ticket> {
+    match checked {
+        Ok(()) => Ok(ticket),
+        Err(error) => {
+            ticket.end_with(Outcome::Failed(error.kind()));
+            Err(error)
+        }
+    }
+}
+
+/// Makes and checks the parts of one call.
+pub(super) struct Parts<'a> {
+    target: &'a Target,
+    ticket: &'a Ticket,
+}
+
+impl<'a> Parts<'a> {
+    pub fn new(target: &'a Target, ticket: &'a Ticket) -> Self {
+        Self { target, ticket }
+    }
+
+    pub fn part(&self, action: Action) -> Operation {
+        Operation { id: self.ticket.operation.id, ..self.target.operation(action) }
+    }
+
+    pub fn check_command(&self, command: &str) -> Result<()> {
+        self.ticket.check(&self.part(Action::Exec).with_command(command))
+    }
+
+    pub async fn check_path(&self, action: Action, path: &str, tree: bool) -> Result<()> {
+        let operation = Operation { path: Some(path.to_owned()), ..self.part(action) };
+        let Target { host, elevation } = self.target;
+        Box::pin(check_changed_path(host, elevation.clone(), self.ticket, operation, tree)).await
+    }
+
+    /// The login user's home, for the rules on paths. Without a policy it is not looked up.
+    pub async fn home(&self) -> Result<String> {
+        if !self.ticket.has_policy() {
+            return Ok(String::new());
+        }
+        match facts(self.target.peer()).await? {
+            Some(facts) => Ok(facts.home.clone()),
+            None => bail!(Unsupported, "a change needs a POSIX shell, and this account has none"),
+        }
+    }
+
+    /// For paths from a record, which have no links in them.
+    pub fn check_recorded(&self, path: &str, home: &str) -> Result<()> {
+        let write = self.part(Action::Write).with_path(path, home);
+        self.ticket.check(&write)?;
+        self.ticket.check(&Operation { access: Access::Read, ..write })
+    }
+
+    pub fn may_read(&self, path: &str, home: &str) -> Decision {
+        self.target.host.client.gate.decide(&self.part(Action::Read).with_path(path, home))
+    }
+
+    /// Whether a diff may show an entry. One that a command has created was not in the question.
+    pub fn may_show(&self, entry: &Entry, roots: &[String], home: &str) -> bool {
+        match self.may_read(&entry.path, home) {
+            Decision::Allow => true,
+            Decision::Confirm(_) => entry.old.is_some() || roots.contains(&entry.path),
+            Decision::Deny(_) => false,
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What a change did to its paths, as text.
+
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use similar::TextDiff;
+
+use crate::text::printable;
+
+/// After this, hunks are no longer made as short as can be.
+const TIME_LIMIT: Duration = Duration::from_secs(1);
+const MAX_DIFF: usize = 4 << 20;
+
+/// A path that differs. A side is `None` where nothing is there.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Entry {
+    pub path: String,
+    pub old: Option<Side>,
+    pub new: Option<Side>,
+}
+
+/// The fields of a manifest: see `tree.sh`.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Side {
+    pub kind: String,
+    pub mode: String,
+    pub owner: String,
+    pub acl: String,
+    /// A file's checksum, or `>` and a link's target.
+    pub signature: String,
+    /// Unless it is too large.
+    pub content: Option<Vec<u8>>,
+}
+
+impl Side {
+    pub fn file(signature: &str, content: &[u8]) -> Self {
+        let (kind, signature) = ("f".to_owned(), signature.to_owned());
+        Self { kind, signature, content: Some(content.to_vec()), ..Self::default() }
+    }
+
+    fn describe(&self) -> String {
+        match &*self.kind {
+            "f" => "file".to_owned(),
+            "d" => "folder".to_owned(),
+            "l" => {
+                let target = self.signature.strip_prefix('>').unwrap_or_default();
+                format!("link to {}", printable(&target.replace("%20", " ")))
+            }
+            _ => "special file".to_owned(),
+        }
+    }
+}
+
+impl Entry {
+    pub fn reversed(self) -> Self {
+        Self { path: self.path, old: self.new, new: self.old }
+    }
+}
+
+/// `total` counts the entries that are not listed too.
+pub(super) fn render(entries: &[Entry], total: usize, may_show: impl Fn(&Entry) -> bool) -> String {
+    let (mut text, mut shown, deadline) = (String::new(), 0, Instant::now() + TIME_LIMIT);
+    for entry in entries {
+        if text.len() > MAX_DIFF {
+            break;
+        }
+        shown += 1;
+        let path = printable(&entry.path);
+        if may_show(entry) {
+            describe(&mut text, &path, entry);
+            compare(&mut text, &path, entry, deadline);
+        } else {
+            _ = writeln!(text, "{path}: changed; the policy does not let it be read");
+        }
+    }
+    if total > shown {
+        _ = writeln!(text, "[diff truncated: {} more paths]", total - shown);
+    }
+    text
+}
+
+/// All but the content of files.
+fn describe(text: &mut String, path: &str, entry: &Entry) {
+    let mut say = |what: String| _ = writeln!(text, "{path}: {what}");
+    match (&entry.old, &entry.new) {
+        (None, Some(new)) => say(format!("created {}", new.describe())),
+        (Some(old), None) => say(format!("deleted {}", old.describe())),
+        (Some(old), Some(new)) if old.describe() != new.describe() => {
+            say(format!("{} became {}", old.describe(), new.describe()))
+        }
+        (Some(old), Some(new)) => {
+            let attributes = [
+                ("mode", &old.mode, &new.mode),
+                ("owner", &old.owner, &new.owner),
+                ("ACL", &old.acl, &new.acl),
+            ];
+            for (name, old, new) in attributes.into_iter().filter(|(_, old, new)| old != new) {
+                let shown = |value: &str| printable(if value == "-" { "none" } else { value });
+                say(format!("{name} {} became {}", shown(old), shown(new)));
+            }
+        }
+        (None, None) => {}
+    }
+}
+
+fn compare(text: &mut String, path: &str, entry: &Entry, deadline: Instant) {
+    let sides = [&entry.old, &entry.new].map(|side| side.as_ref().filter(|side| side.kind == "f"));
+    let [old, new] = sides.map(|side| side.map(|side| &side.signature));
+    if old == new {
+        return;
+    }
+    match sides.map(|side| side.map_or(Some(&[][..]), |side| side.content.as_deref())) {
+        [Some(old), Some(new)] if old.contains(&0) || new.contains(&0) => {
+            _ = writeln!(text, "{path}: binary content, {} bytes became {}", old.len(), new.len());
+        }
+        [Some(old), Some(new)] => {
+            let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
+            let [from, to] = sides.map(|side| side.map_or("/dev/null", |_| path));
+            let lines = TextDiff::configure().deadline(deadline).diff_lines(&old, &new);
+            _ = write!(text, "{}", lines.unified_diff().header(from, to));
+            if old == new && !old.is_empty() {
+                _ = writeln!(text, "{path}: bytes that are not UTF-8 differ");
+            }
+        }
+        _ => _ = writeln!(text, "{path}: the content differs, and is past the limits of a diff"),
+    }
+}

@@ -1,0 +1,67 @@
+//! The hosts of a call, and the one approval for all of them.
+
+use futures::stream::{self, StreamExt};
+
+use super::target::Target;
+use crate::error::{ErrorKind, Result};
+use crate::fan_out::host_names;
+use crate::policy::{Outcome, Ticket};
+use crate::pool::budget::DEFAULT_CONCURRENCY;
+use crate::{Client, Host};
+
+pub(super) type Named = Vec<(String, Result<Host>)>;
+pub(super) type Admitted = Result<(Target, Ticket)>;
+
+/// The aliases and patterns that [`Client::change`] or [`Client::undo`] was given.
+#[derive(Debug)]
+pub struct Hosts {
+    pub(super) client: Client,
+    patterns: Vec<String>,
+}
+
+impl Hosts {
+    pub(super) fn new(client: &Client, hosts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { client: client.clone(), patterns: hosts.into_iter().map(Into::into).collect() }
+    }
+
+    pub(super) async fn resolve(&self) -> Result<Named> {
+        let (mut config, mut hosts) = (self.client.config().snapshot()?, Vec::new());
+        for name in host_names(&self.client, &self.patterns, &mut config).await? {
+            let host = self.client.host_in(&mut config, &name).await;
+            hosts.push((name, host));
+        }
+        Ok(hosts)
+    }
+}
+
+pub(super) fn single(host: &Host) -> Named {
+    vec![(host.name().to_owned(), Ok(host.clone()))]
+}
+
+/// Puts every host to the policy, and then asks once. A denial on one host refuses the whole call.
+pub(super) async fn admit_all<T, F: Future<Output = Result<T>>>(
+    client: &Client,
+    hosts: Named,
+    admit: impl Fn(Host) -> F,
+    ticket_of: fn(&T) -> Option<&Ticket>,
+) -> Result<Vec<(String, Result<T>)>> {
+    let each = Vec::from_iter(hosts.into_iter().map(|(name, host)| {
+        let admitting = host.map(|host| Box::pin(admit(host)));
+        async move { (name, async { admitting?.await }.await) }
+    }));
+    let admitted: Vec<_> = stream::iter(each).buffered(DEFAULT_CONCURRENCY).collect().await;
+    let tickets =
+        Vec::from_iter(admitted.iter().filter_map(|(_, result)| ticket_of(result.as_ref().ok()?)));
+    let denial = admitted.iter().find_map(|(name, result)| {
+        let error = result.as_ref().err().filter(|error| error.kind() == ErrorKind::Policy)?;
+        Some(error.clone().on_host(name))
+    });
+    let verdict = match denial {
+        Some(denial) => Err(denial),
+        None => client.gate.approve(&tickets).await,
+    };
+    if let Err(refusal) = &verdict {
+        tickets.into_iter().for_each(|it| it.clone().end_with(Outcome::Failed(refusal.kind())));
+    }
+    verdict.map(|()| admitted)
+}

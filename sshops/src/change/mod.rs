@@ -1,0 +1,78 @@
+//! Changes that undo themselves. Start at [`Host::change`], or at [`Client::change`] for many hosts.
+//!
+//! A change copies aside what it will alter, and arms a watchdog on the host. It then makes its
+//! edits, runs its command, logs in anew and runs its check. If a step fails, the files go back and
+//! the undo command runs. If the host cannot be reached, or this process is killed, the watchdog does
+//! the same when the time-out passes.
+//!
+//! ```no_run
+//! # async fn run(snow: sshops::Host) -> sshops::Result<()> {
+//! let outcome = snow.change().sudo()
+//!     .edit("/etc/ssh/sshd_config", "#Port 22", "Port 2222")
+//!     .run("sshd -t && systemctl reload ssh")
+//!     .on_undo("systemctl reload ssh")
+//!     .await?;
+//! // Nobody could log in afterwards.
+//! assert_eq!(outcome.state, sshops::change::State::Reverted);
+//! # Ok(()) }
+//! ```
+//!
+//! What the command does outside the named paths is not put back, and the watchdog does not outlast
+//! a power cut or a crash of the host.
+
+mod admit;
+mod apply;
+mod builder;
+mod diff;
+mod fleet;
+mod list;
+mod outcome;
+mod plan;
+mod record;
+mod request;
+mod session;
+mod target;
+mod undo;
+mod verify;
+
+pub use builder::Change;
+pub use fleet::Hosts;
+pub use list::{ChangeInfo, Changes, ListChanges};
+pub use outcome::{Group, Outcome, Rollout, State, Step};
+pub use undo::Undo;
+
+use crate::{Client, Host};
+
+impl Host {
+    /// A change to this host that undoes itself if it fails. See [`crate::change`].
+    pub fn change(&self) -> Change<Host> {
+        Change::new(self.clone())
+    }
+
+    /// The changes that this login has made in the last 7 days, as any user.
+    pub fn changes(&self) -> ListChanges {
+        ListChanges::new(self.clone())
+    }
+
+    /// Takes back the change with this id, whichever process made it.
+    pub fn undo(&self, id: impl Into<String>) -> Undo<Host> {
+        Undo::new(self.clone(), id.into())
+    }
+}
+
+impl Client {
+    /// One change, rolled out over aliases or patterns such as `web*`. The first host goes alone,
+    /// and after a failure no further host starts. Those that have passed keep the change.
+    pub fn change(&self, hosts: impl IntoIterator<Item = impl Into<String>>) -> Change<Hosts> {
+        Change::new(Hosts::new(self, hosts))
+    }
+
+    /// Takes back the change with this id on each of the hosts that has it.
+    pub fn undo(
+        &self,
+        hosts: impl IntoIterator<Item = impl Into<String>>,
+        id: impl Into<String>,
+    ) -> Undo<Hosts> {
+        Undo::new(Hosts::new(self, hosts), id.into())
+    }
+}

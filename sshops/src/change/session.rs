@@ -1,0 +1,231 @@
+//! The talk with `session.sh`, which outlasts what a change does to logins and sudo.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::record::{self, Record};
+use super::target::{Target, functions};
+use crate::error::{Error, ErrorKind, Result, err};
+use crate::exec::{Askpass, Dialog, Program, Spec};
+use crate::quote;
+use crate::util::deadline;
+
+/// A question about the state is answered within seconds, so this much silence means a dead link.
+pub(super) const SILENCE: Duration = Duration::from_secs(8);
+/// How long a host that has been lost is tried again: the most, and the least.
+const PATIENCE: [Duration; 2] = [Duration::from_secs(15), Duration::from_secs(5)];
+const MIN_UNDO_TIME: Duration = Duration::from_secs(10);
+const BYTES_PER_LINE: usize = 16 << 10;
+const MAX_ANSWER: usize = 64 << 20;
+
+/// What the watchdog runs. It is sent along each time, so that nothing in a record is ever run.
+pub(super) struct Commands {
+    pub shell: String,
+    pub command: Option<String>,
+    pub undo_command: Option<String>,
+    pub timeout: Duration,
+}
+
+impl Commands {
+    pub fn undo_time(&self) -> Duration {
+        self.timeout.max(MIN_UNDO_TIME)
+    }
+
+    fn watchdog(&self) -> String {
+        let word = |text: &Option<String>| quote::word(text.as_deref().unwrap_or_default());
+        let stop =
+            concat!("succeed() { exit; }; fail() { exit 1; }\n", include_str!("../exec/stop.sh"));
+        format!(
+            "{}{}shell={} command={} undo_command={} undo_seconds={} stop_script={}\nwatchdog \"$@\"\n",
+            functions(),
+            include_str!("watchdog.sh"),
+            quote::word(&self.shell),
+            word(&self.command),
+            word(&self.undo_command),
+            whole_seconds(self.undo_time()),
+            quote::word(stop),
+        )
+    }
+}
+
+pub(super) fn whole_seconds(time: Duration) -> u64 {
+    time.as_secs() + u64::from(time.subsec_nanos() > 0)
+}
+
+pub(super) struct Session {
+    target: Target,
+    id: String,
+    commands: Commands,
+    dialog: Option<Dialog>,
+    /// For a sudo inside the commands, until the watchdog takes it over.
+    askpass: Option<Askpass>,
+    /// A caller that gave up leaves answers unread.
+    unanswered: usize,
+    /// When the host gives up by itself.
+    until: Instant,
+}
+
+impl Session {
+    pub fn new(target: &Target, id: &str, commands: Commands, until: Instant) -> Self {
+        let (target, id) = (target.clone(), id.to_owned());
+        Self { target, id, commands, dialog: None, askpass: None, unanswered: 0, until }
+    }
+
+    pub fn undo_time(&self) -> Duration {
+        self.commands.undo_time()
+    }
+
+    pub async fn connect(&mut self) -> Result<()> {
+        (self.dialog, self.unanswered) = (None, 0);
+        let peer = self.target.peer();
+        let texts = [&self.commands.command, &self.commands.undo_command];
+        let mut spec = Spec::new(Program::Shell(
+            Vec::from_iter(texts.into_iter().flatten().map(String::as_str)).join("\n"),
+        ));
+        spec.serves_sudo = self.target.other_user().is_none();
+        let (mut askpass, _turn) = Box::pin(Askpass::start(peer, &mut spec)).await?;
+        if let Some(askpass) = &mut askpass {
+            askpass.prime().await?;
+        }
+        let text = functions() + include_str!("session.sh");
+        let command = self.commands.command.as_deref().unwrap_or_default();
+        let mut script =
+            self.target.script(&format!("{}: {command}", self.id), &text).arg(&self.id);
+        script.spec.askpass = spec.askpass;
+        (self.dialog, self.askpass) = (Some(Box::pin(script.talk(peer)).await?), askpass);
+        for line in lines("program", self.commands.watchdog().as_bytes()) {
+            self.dialog()?.send(line).await?;
+        }
+        Ok(())
+    }
+
+    fn dialog(&mut self) -> Result<&mut Dialog> {
+        self.dialog.as_mut().ok_or_else(|| err!(Disconnected, "the connection was lost"))
+    }
+
+    /// Appends to a file of the record. A failure shows in the next answer.
+    pub async fn put(&mut self, name: &str, content: &[u8]) -> Result<()> {
+        for line in lines(&format!("put {name}"), content) {
+            self.dialog()?.send(line).await?;
+        }
+        Ok(())
+    }
+
+    /// The lines of the answer, each of which may take the time of a file operation.
+    pub async fn ask(&mut self, request: &str) -> Result<Vec<String>> {
+        self.ask_within(request, self.target.peer().operation_timeout()).await
+    }
+
+    pub async fn ask_within(&mut self, request: &str, limit: Duration) -> Result<Vec<String>> {
+        let answer = self.exchange(request, limit).await;
+        if let Err(error) = &answer
+            && let Some(dialog) = self.dialog.take()
+            && error.kind() == ErrorKind::Timeout
+        {
+            dialog.lease().mark_suspect();
+        }
+        answer
+    }
+
+    async fn exchange(&mut self, request: &str, limit: Duration) -> Result<Vec<String>> {
+        self.dialog()?.send(format!("{request}\n")).await?;
+        self.unanswered += 1;
+        let (mut answer, mut size) = (Vec::new(), 0);
+        loop {
+            let line = self.dialog()?.line_until(deadline(limit)).await?;
+            size += line.len() + size_of::<String>();
+            if size > MAX_ANSWER {
+                return Err(err!(Io, "the change script on the host printed too much"));
+            }
+            if line != "." {
+                answer.push(line);
+                continue;
+            }
+            self.unanswered -= 1;
+            if self.unanswered == 0 {
+                return Ok(answer);
+            }
+            answer.clear();
+        }
+    }
+
+    /// As [`Session::ask`], over a new connection if need be. So the request must bear repeating.
+    pub async fn insist(&mut self, request: &str) -> Result<Vec<String>> {
+        let is_slow = matches!(request, "report" | "measure");
+        let limit = if is_slow { self.target.peer().operation_timeout() } else { SILENCE };
+        let mut error = match self.ask_within(request, limit).await {
+            Ok(answer) => return Ok(answer),
+            Err(error) => error,
+        };
+        let [most, least] = PATIENCE;
+        let give_up = deadline(most).min(self.until.max(Instant::now()) + least);
+        // Trying a refused password again could lock the account.
+        while !is_final(&error) && !self.target.peer().closing().is_cancelled() {
+            let again = async {
+                sleep(Duration::from_millis(250)).await;
+                self.connect().await?;
+                self.ask("open").await
+            };
+            match timeout_at(give_up, again).await {
+                Ok(Ok(_)) => return self.ask_within(request, limit).await,
+                Ok(Err(next)) => error = next,
+                Err(_) => break,
+            }
+        }
+        self.dialog = None;
+        Err(error)
+    }
+
+    /// Starts a watchdog with this task of `watchdog.sh`. It does nothing until it is told to `go`.
+    pub async fn launch(&mut self, task: &str) -> Result<()> {
+        let pid = self.ask(&format!("launch {task}")).await?.concat().parse();
+        let pid = pid.map_err(|_| err!(Io, "the watchdog gave no process id"))?;
+        match self.askpass.take() {
+            Some(askpass) => askpass.keep_for(pid).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The change's state once it is another than `state`, or after about a second.
+    pub async fn next_state(&mut self, state: &str) -> Result<String> {
+        Ok(self.insist(&format!("wait {state}")).await?.concat())
+    }
+
+    /// Waits for the end of a revert, but no longer than it can take.
+    pub async fn await_revert(&mut self) -> Result<String> {
+        let until = deadline(self.undo_time() + 4 * self.target.peer().operation_timeout());
+        loop {
+            let state = self.next_state("reverting").await?;
+            if state != "reverting" || Instant::now() > until {
+                return Ok(state);
+            }
+        }
+    }
+
+    pub async fn report(&mut self) -> Result<Record> {
+        let lines = self.insist("report").await?;
+        let record = record::parse(lines.iter().map(String::as_str)).records.pop();
+        record.ok_or_else(|| err!(NotFound, "the record of the change is gone"))
+    }
+
+    /// Returns once the script has removed what it need not keep.
+    pub async fn close(&mut self) {
+        if let Some(mut dialog) = self.dialog.take() {
+            _ = timeout_at(deadline(SILENCE), dialog.finish()).await;
+        }
+    }
+}
+
+fn is_final(error: &Error) -> bool {
+    !matches!(
+        error.kind(),
+        ErrorKind::Connect | ErrorKind::Disconnected | ErrorKind::Timeout | ErrorKind::Io
+    )
+}
+
+/// Lines that start with `verb`, and from which `printf %b` makes `content`. There is at least one.
+fn lines(verb: &str, content: &[u8]) -> impl Iterator<Item = String> {
+    let chunks = content.chunks(BYTES_PER_LINE).chain(content.is_empty().then_some(content));
+    chunks.map(move |chunk| format!("{verb} {}\n", quote::printf_bytes(chunk)))
+}

@@ -1,0 +1,265 @@
+//! Taking a change back later.
+
+use std::time::Duration;
+
+use futures::stream::{self, StreamExt};
+
+use super::admit::{Parts, ended_unless};
+use super::diff::{self, Entry};
+use super::fleet::{self, Hosts, Named};
+use super::list;
+use super::outcome::{Outcome, Rollout, State};
+use super::record::{self, Record};
+use super::request::{DEFAULT_TIMEOUT, validate_id};
+use super::session::{Commands, Session};
+use super::target::Target;
+use crate::error::{Result, bail};
+use crate::exec::{Elevation, mask_password, mentions_sudo};
+use crate::policy::{self, Action, Decision, Operation, Ticket};
+use crate::pool::budget::DEFAULT_CONCURRENCY;
+use crate::text::printable;
+use crate::util::deadline;
+use crate::{Client, Host};
+
+const PATHS_NAMED: usize = 20;
+
+/// See [`Host::undo`] and [`Client::undo`]. It acts as the user that the change was made as.
+///
+/// An `Err` from awaiting means that nothing was changed. Once it has begun, an undo runs to its end
+/// on the host, whatever happens to this process.
+#[derive(Debug)]
+#[must_use = "does nothing until awaited"]
+pub struct Undo<On = Host> {
+    on: On,
+    request: Request,
+}
+
+#[derive(Debug)]
+struct Request {
+    id: String,
+    force: bool,
+    elevation: Option<Elevation>,
+}
+
+impl IntoFuture for Undo<Host> {
+    type Output = Result<Outcome>;
+    type IntoFuture = std::pin::Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            self.request.run(&self.on.client, fleet::single(&self.on)).await?.into_single()
+        })
+    }
+}
+
+impl IntoFuture for Undo<Hosts> {
+    type Output = Result<Rollout>;
+    type IntoFuture = std::pin::Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { self.request.run(&self.on.client, self.on.resolve().await?).await })
+    }
+}
+
+impl<On> Undo<On> {
+    pub(super) fn new(on: On, id: String) -> Self {
+        Self { on, request: Request { id, force: false, elevation: None } }
+    }
+
+    /// Goes ahead although files have changed since. What was done to them is lost.
+    pub fn force(mut self) -> Self {
+        self.request.force = true;
+        self
+    }
+
+    /// Also looks among the changes that other logins have made as root.
+    pub fn sudo(mut self) -> Self {
+        self.request.elevation = Some(Elevation::root());
+        self
+    }
+}
+
+/// A host that has the change, and a ticket that the policy has not denied.
+struct Found {
+    target: Target,
+    record: Record,
+    undo_command: Option<String>,
+    ticket: Ticket,
+}
+
+impl Request {
+    async fn run(&self, client: &Client, hosts: Named) -> Result<Rollout> {
+        validate_id(&self.id)?;
+        let admit = |host| self.admit(Target::new(host, self.elevation.clone()));
+        let found = fleet::admit_all(client, hosts, admit, |it| Some(&it.as_ref()?.ticket)).await?;
+        if found.iter().all(|(_, found)| matches!(found, Ok(None))) {
+            return Err(list::unknown(&self.id));
+        }
+        let each = Vec::from_iter(found.into_iter().map(|(name, found)| async move {
+            let outcome = match found {
+                Ok(Some(found)) => {
+                    let undone = Box::pin(self.undo(&found)).await;
+                    let outcome =
+                        undone.unwrap_or_else(|it| Outcome::untouched(&self.id, None, it));
+                    outcome.end(found.ticket);
+                    outcome
+                }
+                Ok(None) => {
+                    self.without_work(State::Untouched, "The host has no record of this change")
+                }
+                Err(error) => Outcome::untouched(&self.id, None, error),
+            };
+            (name, outcome)
+        }));
+        let (mut outcomes, mut rollout) =
+            (stream::iter(each).buffered(DEFAULT_CONCURRENCY), Rollout::new(&self.id));
+        while let Some((name, outcome)) = outcomes.next().await {
+            rollout.add(name, outcome);
+        }
+        Ok(rollout)
+    }
+
+    fn without_work(&self, state: State, message: &str) -> Outcome {
+        Outcome { message: message.to_owned(), succeeded: true, ..Outcome::new(&self.id, state) }
+    }
+
+    async fn admit(&self, target: Target) -> Result<Option<Found>> {
+        let Some((target, record)) = self.look_up(&target).await? else { return Ok(None) };
+        let undo_command = Some(String::from_utf8_lossy(record.blob("undo_command")).into_owned());
+        let undo_command = undo_command.filter(|command| !command.is_empty());
+        let forced = if self.force { ", forced" } else { "" };
+        let mut operation = Operation {
+            command: undo_command.clone(),
+            path: record.paths.first().cloned(),
+            detail: Some(format!("change {}{forced}; paths: {}", self.id, record.paths.join(", "))),
+            ..target.operation(Action::Undo)
+        };
+        operation.sudo |= undo_command.as_deref().is_some_and(mentions_sudo);
+        let ticket = target.host.begin(operation)?;
+        let parts = Parts::new(&target, &ticket);
+        let checked = async {
+            undo_command.iter().try_for_each(|command| parts.check_command(command))?;
+            for path in &record.paths {
+                parts.check_path(Action::Write, path, true).await?;
+            }
+            // What comes back is not there to be found.
+            let home = parts.home().await?;
+            let mut names = record.names.iter().filter(|name| !record.paths.contains(name));
+            names.try_for_each(|name| parts.check_recorded(name, &home))
+        };
+        let ticket = ended_unless(checked.await, ticket)?;
+        Ok(Some(Found { target, record, undo_command, ticket }))
+    }
+
+    /// Only the record says what an undo would do. It is read unless the policy would deny the undo
+    /// whatever its paths are.
+    async fn look_up(&self, target: &Target) -> Result<Option<(Target, Record)>> {
+        let operation =
+            Operation { detail: Some(self.id.clone()), ..target.operation(Action::ChangeRead) };
+        let ticket = target.host.begin(operation)?;
+        let admit = |target: &Target| {
+            let write = Parts::new(target, &ticket).part(Action::Write);
+            match target.host.client.gate.decide(&write) {
+                Decision::Deny(_) if !ticket.needs_paths(&write) => ticket.check(&write),
+                _ => Ok(()),
+            }
+        };
+        let found = async {
+            admit(target)?;
+            list::find(target, &self.id, "undo", async |other| admit(other)).await
+        };
+        let found = found.await;
+        ticket.end_with(
+            found.as_ref().map_or_else(
+                |error| policy::Outcome::Failed(error.kind()),
+                |_| policy::Outcome::Done,
+            ),
+        );
+        found
+    }
+
+    /// An error means that nothing was changed.
+    async fn undo(
+        &self,
+        Found { target, record, undo_command, ticket }: &Found,
+    ) -> Result<Outcome> {
+        let parts = Parts::new(target, ticket);
+        let (home, shell) = (parts.home().await?, target.login_shell().await?);
+        let timeout = record
+            .number("timeout")
+            .map_or(DEFAULT_TIMEOUT, |it| Duration::from_secs(it.min(86_400)));
+        let commands =
+            Commands { shell, command: None, undo_command: undo_command.clone(), timeout };
+        let mut session = Session::new(target, &self.id, commands, deadline(timeout));
+        session.connect().await?;
+        session.ask("open").await?;
+        let answer = session.ask("compare").await?;
+        let now = record::parse(["change"].into_iter().chain(answer.iter().map(String::as_str)));
+        let now = now.records.into_iter().next().unwrap_or_default();
+
+        // A watchdog that is still at work does the revert itself.
+        let (is_guarded, state) = (
+            |state: &str| matches!(state, "armed" | "applied" | "reverting"),
+            session.ask("claim").await?.concat(),
+        );
+        if state == "reverted" {
+            session.close().await;
+            return Ok(self.without_work(State::Unchanged, "The change had been reverted already"));
+        }
+        if !is_guarded(&state) {
+            self.refuse_if_changed(&now.changed)?;
+            session.launch("revert").await?;
+        }
+        let entries = Vec::from_iter(now.entries.into_iter().map(Entry::reversed));
+        let may_show =
+            |entry: &Entry| !matches!(parts.may_read(&entry.path, &home), Decision::Deny(_));
+        let diff = diff::render(&entries, now.entry_count.unwrap_or_default(), may_show);
+
+        let mut outcome = Outcome { diff, ..Outcome::new(&self.id, State::Unknown) };
+        let ended = async {
+            // If the answer is lost, the state says whether it began.
+            _ = session.ask(if is_guarded(&state) { "revert " } else { "go" }).await;
+            session.insist("release").await?;
+            session.await_revert().await?;
+            session.report().await
+        };
+        match ended.await {
+            Ok(record) => {
+                outcome.state = record.state().unwrap_or(State::Unknown);
+                outcome.output = mask_password(target.peer(), &record.output("undo_output"));
+                outcome.message = match outcome.state {
+                    State::Reverted | State::RevertFailed => record.revert_text(),
+                    State::Reverting => "The revert is still under way".to_owned(),
+                    _ => "The undo did not run to its end. Try it again".to_owned(),
+                };
+            }
+            Err(error) => {
+                outcome.message = format!(
+                    "the host was lost during the undo: {error}. An undo that has begun runs to its \
+                     end, and the host's list of changes will say how"
+                );
+            }
+        }
+        session.close().await;
+        outcome.succeeded = outcome.state == State::Reverted;
+        Ok(outcome)
+    }
+
+    fn refuse_if_changed(&self, changed: &[String]) -> Result<()> {
+        if changed.is_empty() || self.force {
+            return Ok(());
+        }
+        let named = Vec::from_iter(changed.iter().take(PATHS_NAMED).map(|path| printable(path)));
+        let more = changed
+            .len()
+            .checked_sub(PATHS_NAMED + 1)
+            .map(|more| format!(" and {} more", more + 1));
+        bail!(
+            Conflict,
+            "changed since change {}: {}{}. Undo later changes first, or force the undo and lose that",
+            self.id,
+            named.join(", "),
+            more.unwrap_or_default()
+        )
+    }
+}

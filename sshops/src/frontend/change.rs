@@ -1,0 +1,140 @@
+//! The results of changes and undos, as bounded text.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{ErrorReport, Wording, fit, name_of};
+use crate::change::{ChangeInfo, Changes, Group, Rollout, State, Step};
+use crate::text::{printable, printable_lines, timestamp};
+
+#[derive(Serialize, JsonSchema)]
+pub struct ChangeReport {
+    pub id: String,
+    pub groups: Vec<ChangeGroup>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ChangeGroup {
+    pub hosts: Vec<String>,
+    pub state: State,
+    pub diff: String,
+    pub failed_step: Option<Step>,
+    pub output: String,
+    pub unchecked: Vec<String>,
+    pub message: String,
+    /// In seconds since the epoch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reverts_at: Option<u64>,
+    /// Why the hosts were left untouched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<ErrorReport>,
+    #[serde(skip)]
+    pub succeeded: bool,
+}
+
+impl ChangeReport {
+    /// The diffs and outputs of all groups share `cap` bytes.
+    pub fn new(rollout: Rollout, wording: &Wording, cap: usize) -> Self {
+        let share = cap / rollout.groups.len().max(1);
+        let groups = rollout.groups.into_iter().map(|Group { hosts, outcome }| {
+            let error = outcome.error.as_ref().map(|error| wording.report(error));
+            let for_output = (share / 2).max(share.saturating_sub(outcome.diff.len()));
+            let output = end_of(&outcome.output, for_output);
+            ChangeGroup {
+                hosts,
+                succeeded: outcome.succeeded(),
+                state: outcome.state,
+                diff: start_of(outcome.diff, share.saturating_sub(output.len())),
+                failed_step: outcome.failed_step,
+                output,
+                unchecked: outcome.unchecked,
+                message: error.as_ref().map_or(outcome.message, |error| error.message.clone()),
+                reverts_at: outcome.reverts_at,
+                error: error.map(|error| ErrorReport { host: None, ..error }),
+            }
+        });
+        Self { id: rollout.id, groups: groups.collect() }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.groups.iter().all(|group| group.succeeded)
+    }
+
+    pub fn text(&self) -> String {
+        let groups =
+            self.groups.iter().map(|group| format!("\n{}\n{}", group.heading(), group.body()));
+        format!("change {}{}", self.id, String::from_iter(groups).trim_end())
+    }
+}
+
+impl ChangeGroup {
+    pub fn heading(&self) -> String {
+        let step = self.failed_step.map(|step| format!(", failed at {}", name_of(step)));
+        format!("== {}: {}{}", self.hosts.join(", "), name_of(self.state), step.unwrap_or_default())
+    }
+
+    /// Whole lines, or nothing.
+    pub fn body(&self) -> String {
+        let kind = self.error.as_ref().map(|error| format!("error[{}]: ", error.kind));
+        let parts = [
+            Some(kind.unwrap_or_default() + &self.message),
+            self.reverts_at.map(|at| format!("reverts_at: {}", timestamp(at))),
+            Some(self.diff.clone()),
+            (!self.output.is_empty()).then(|| format!("output:\n{}", self.output)),
+            unchecked_line(&self.unchecked),
+        ];
+        let parts = parts.into_iter().flatten().filter(|part| !part.is_empty());
+        parts.map(|part| printable_lines(part.strip_suffix('\n').unwrap_or(&part)) + "\n").collect()
+    }
+}
+
+fn unchecked_line(unchecked: &[String]) -> Option<String> {
+    (!unchecked.is_empty()).then(|| format!("[unchecked: {}]", unchecked.join("; ")))
+}
+
+fn start_of(mut diff: String, cap: usize) -> String {
+    if diff.len() > cap {
+        diff.truncate(diff.floor_char_boundary(cap));
+        diff += "\n[diff truncated]\n";
+    }
+    diff
+}
+
+fn end_of(output: &str, cap: usize) -> String {
+    match output.ceil_char_boundary(output.len().saturating_sub(cap)) {
+        0 => output.to_owned(),
+        cut => format!("[{cut} earlier bytes left out]\n{}", &output[cut..]),
+    }
+}
+
+/// Keeps the newest changes, and as much of the diff, as fit in `cap` bytes.
+pub fn fit_changes(mut found: Changes, cap: usize) -> Changes {
+    found.diff = found.diff.map(|diff| start_of(diff, cap));
+    let total = found.changes.len();
+    found.changes.reverse();
+    if total > 1 && fit(&mut found.changes, cap, |change| change_line(change).len()) {
+        found.unchecked.push(format!("{} older changes", total - found.changes.len()));
+    }
+    found.changes.reverse();
+    found
+}
+
+fn change_line(change: &ChangeInfo) -> String {
+    let parts = [
+        Some(format!("{} {} {}", change.id, name_of(change.state), timestamp(change.started))),
+        change.user.as_ref().map(|user| format!("as {user}")),
+        change.reverts_at.map(|at| format!("reverts_at {}", timestamp(at))),
+        (!change.paths.is_empty()).then(|| change.paths.join(", ")),
+        change.command.as_ref().map(|command| format!("$ {command}")),
+        change.message.as_ref().map(|message| format!("({})", message.replace('\n', " "))),
+    ];
+    printable(&Vec::from_iter(parts.into_iter().flatten()).join("  "))
+}
+
+pub fn changes_text(found: &Changes) -> String {
+    let lines = (found.changes.iter().map(change_line))
+        .chain(found.changes.is_empty().then(|| "no changes".to_owned()))
+        .chain(found.diff.iter().map(|diff| diff.strip_suffix('\n').unwrap_or(diff).to_owned()))
+        .chain(unchecked_line(&found.unchecked));
+    printable_lines(&Vec::from_iter(lines).join("\n"))
+}
