@@ -200,7 +200,7 @@ impl Askpass {
             None if !self.has_sudo => {
                 (code == Some(127) && said.contains("sudo")).then(sudo::missing)
             }
-            None if said.contains("interactive authentication is required") => self.declined.take(),
+            None if self.declined.is_some() && said.contains("sudo-rs: ") => self.declined.take(),
             None => sudo::refusal(said, &self.peer.config().user),
         };
         if code.is_some() {

@@ -78,7 +78,12 @@ async fn a_signal_reaches_the_program_once_in_any_shell_and_under_sudo() {
         "$SIG{USR1} = sub { print \"got\\n\" }; $| = 1; print \"up\\n\"; 1 until eof STDIN";
     for (shell, sudo) in [("bash", false), ("dash", true), ("fish", false)] {
         let server = start!(Server::builder().shell(shell).sudoer());
-        let command = snow(&server).await.command("perl").args(["-e", program]).stdin_piped();
+        let command = snow(&server)
+            .await
+            .command("perl")
+            .args(["-e", program])
+            .env("PERL_BADLANG", "0")
+            .stdin_piped();
         let mut child = if sudo { command.sudo() } else { command }.spawn().await.unwrap();
         assert_eq!(child.next().await, Some(Chunk::Stdout("up\n".into())));
         child.signal("usr1").await.unwrap();

@@ -159,7 +159,8 @@ async fn sudo_rs_needs_no_password_under_nopasswd() {
         let snow = snow(&server).await;
         assert_eq!(stdout(snow.shell("sudo id -u")).await, "0\n");
         fails(snow.shell("sudo true").await, ErrorKind::Sudo, &["there is none"]);
-        assert_eq!(failures(&server).await, 0, "{version}");
+        // Even with -n, the old one tries to authenticate.
+        assert_eq!(failures(&server).await, usize::from(version == "0.2.8"), "{version}");
     }
 }
 
