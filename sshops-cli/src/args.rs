@@ -83,6 +83,11 @@ Exit status: the command's own; 124 after --timeout; 128+N for signal N; 255 if 
 or was lost, or the server does not name the signal. On many hosts, the highest among those that
 were not skipped.")]
     Exec(Exec),
+    /// Log in and work at the host's shell, as with ssh
+    #[command(after_help = "Enter and then ~. leaves, also when the link is dead. ~~ types one ~.
+
+Exit status: the shell's own; 255 if it could not be started, was lost, or was left with ~.")]
+    Shell(LoginShell),
     /// List the aliases in the SSH config
     Hosts {
         /// Only those that match, such as 'web*,!web9'
@@ -153,6 +158,18 @@ pub struct Target {
     /// Act as root
     #[arg(long)]
     pub sudo: bool,
+    /// Act as this user
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
+}
+
+#[derive(Args)]
+pub struct LoginShell {
+    #[command(flatten)]
+    pub target: Target,
+    /// Start in this directory
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<String>,
 }
 
 #[derive(Args)]
@@ -161,6 +178,9 @@ pub struct Launch {
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_parser = ["true", "auto", "false"], value_name = "MODE")]
     pub sudo: Option<String>,
+    /// Act as this user
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
     /// Run in this directory
     #[arg(long, value_name = "DIR")]
     pub cwd: Option<String>,
@@ -179,6 +199,7 @@ impl Launch {
     pub fn line(self) -> sshops::Result<CommandLine> {
         let sudo = self.sudo.and_then(|mode| mode.parse().ok());
         CommandLine::new(self.command.join(" "), self.cwd, &self.env, sudo, self.login)
+            .map(|line| line.user(self.user))
     }
 }
 

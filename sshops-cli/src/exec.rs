@@ -70,20 +70,25 @@ pub async fn run(context: &Context, args: Exec) -> Result<u8> {
     let (ended, interrupt) = stream(context, command(&host, input, pty), interactive).await?;
     explain(&args.hosts, &ended)?;
     input_note().into_iter().for_each(output::note);
-    let signal = if let Status::Signalled(name) = ended.status() { Some(&**name) } else { None };
-    Ok(match interrupt {
-        Some(signal) => 128 + signal,
-        None => exit_code(ended.status().code(), signal, *ended.status() == Status::TimedOut),
-    })
+    Ok(status_code(&ended, interrupt))
 }
 
-fn own_terminal() -> Pty {
+/// `interrupt` is the local signal that made us stop the command.
+pub fn status_code(ended: &Output, interrupt: Option<u8>) -> u8 {
+    let signal = if let Status::Signalled(name) = ended.status() { Some(&**name) } else { None };
+    match interrupt {
+        Some(signal) => 128 + signal,
+        None => exit_code(ended.status().code(), signal, *ended.status() == Status::TimedOut),
+    }
+}
+
+pub fn own_terminal() -> Pty {
     let (rows, columns) = Term::stdout().size();
     Pty::interactive(std::env::var("TERM").unwrap_or_else(|_| "xterm".to_owned()), columns, rows)
 }
 
 /// Passes the output on. Also gives the local signal that made us stop the command, if one did.
-async fn stream(
+pub async fn stream(
     context: &Context,
     command: Command,
     interactive: bool,

@@ -24,7 +24,11 @@ fn show_written(context: &Context, written: &Written) -> Result<u8> {
 
 pub async fn run(context: &Context, command: FileCommand) -> Result<u8> {
     let files = async |target: Target| {
-        context.client.host(target.host.host).await.map(|host| frontend::files(&host, target.sudo))
+        context
+            .client
+            .host(target.host.host)
+            .await
+            .map(|host| frontend::files(&host, target.sudo, target.user.as_deref()))
     };
     match command {
         FileCommand::Read { target, path, offset, length, start_line, lines, base64 } => {

@@ -62,6 +62,7 @@ pub async fn health(context: &Context, target: Target) -> Result<u8> {
         .await?
         .health()
         .when(target.sudo, CheckHealth::sudo)
+        .with(target.user, CheckHealth::user)
         .await?;
     context.show(&health, |out| output::fields(out, health_text(&health)))
 }

@@ -13,6 +13,7 @@ mod input;
 mod jobs;
 mod manual;
 mod output;
+mod shell;
 mod terminal;
 mod tunnel;
 mod wording;
@@ -50,7 +51,7 @@ fn main() -> ExitCode {
         .with(Targets::new().with_target("sshops", level))
         .init();
 
-    let (json, is_exec) = (cli.json, matches!(cli.command, Command::Exec(_)));
+    let (json, is_exec) = (cli.json, matches!(cli.command, Command::Exec(_) | Command::Shell(_)));
     let saved = terminal::Saved::now();
     let result = frontend::run(run(cli)).unwrap_or_else(|error| Err(error.into()));
     drop(saved);
@@ -75,7 +76,7 @@ async fn run(cli: Cli) -> Result<u8> {
     let asks = terminal::can_ask() && !matches!(cli.command, Command::Hosts { .. });
     let builder = cli.options.iter().fold(settings.client(), ClientBuilder::option);
     let builder = if asks { builder.prompter(terminal::Person) } else { builder };
-    let is_exec = matches!(cli.command, Command::Exec(_));
+    let is_exec = matches!(cli.command, Command::Exec(_) | Command::Shell(_));
     let client = if is_exec { builder.window(EXEC_WINDOW) } else { builder }.build()?;
     let interrupt = sys::process::termination()?.boxed_local().shared();
     let context = Context {
@@ -99,6 +100,7 @@ async fn run(cli: Cli) -> Result<u8> {
 
 async fn dispatch(context: &Context, command: Command) -> Result<u8> {
     match command {
+        Command::Shell(args) => shell::run(context, args).await,
         Command::Exec(args) => exec::run(context, args).await,
         Command::Hosts { pattern, check } => hosts::list(context, pattern, check).await,
         Command::Health(target) => hosts::health(context, target).await,

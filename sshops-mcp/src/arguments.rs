@@ -9,7 +9,7 @@ use sshops::frontend::invalid;
 use crate::transport::has_too_many_values;
 
 /// The arguments that carry data. Each has a limit of its own in the library.
-const BULK: &[&str] = &["command", "content", "new_text", "old_text", "stdin", "validate"];
+const BULK: &[&str] = &["command", "content", "new_text", "old_text", "stdin", "text", "validate"];
 /// For names, paths and patterns, where a longer one could cost minutes to compile or match.
 const MAX_TEXT: usize = 64 << 10;
 
@@ -36,7 +36,7 @@ pub fn normalise(given: JsonObject, schema: &JsonObject) -> Result<JsonObject> {
             )));
         };
         if value.is_null()
-            || (value == "" && !required(name))
+            || (value == "" && !required(name) && name != "text")
             || (name == "sudo" && value == "auto")
         {
             continue;

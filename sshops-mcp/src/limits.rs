@@ -9,12 +9,14 @@ pub struct Limits {
     pub max_output: usize,
     command_timeout: Duration,
     max_timeout: Duration,
+    pub terminal_timeout: Option<Duration>,
 }
 
 impl Limits {
     pub fn new(settings: &Settings) -> Self {
         Self {
             max_output: settings.max_output,
+            terminal_timeout: settings.terminal_timeout,
             command_timeout: settings.command_timeout.unwrap_or(Duration::from_secs(30)),
             max_timeout: settings.max_timeout.unwrap_or(Duration::from_secs(3600)),
         }

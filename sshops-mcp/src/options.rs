@@ -41,6 +41,9 @@ pub struct Options {
     /// Time before an unused connection closes; default 120000 [SSH_MCP_IDLE_TIMEOUT]
     #[arg(long, value_name = "MS")]
     idle_timeout: Option<String>,
+    /// Time before an unused terminal closes; default 1800000 [SSH_MCP_TERMINAL_TIMEOUT]
+    #[arg(long, value_name = "MS")]
+    terminal_timeout: Option<String>,
     /// A program that gets an alias and prints that host's password [SSH_MCP_SECRET_COMMAND]
     #[arg(long, value_name = "PROGRAM")]
     secret_command: Option<String>,
@@ -82,6 +85,7 @@ impl Options {
             ("SSH_MCP_CONNECTION_TIMEOUT", self.connection_timeout.clone()),
             ("SSH_MCP_OPERATION_TIMEOUT", self.operation_timeout.clone()),
             ("SSH_MCP_IDLE_TIMEOUT", self.idle_timeout.clone()),
+            ("SSH_MCP_TERMINAL_TIMEOUT", self.terminal_timeout.clone()),
             ("SSH_MCP_SECRET_COMMAND", self.secret_command.clone()),
         ];
         let settings = Settings::load(&Variables(&flags), 65_536)?;
@@ -109,7 +113,10 @@ impl Options {
         }
         let runs_commands = tools.iter().any(|tool| {
             tool.withheld_by.is_none()
-                && matches!(tool.action, Some(Action::Exec | Action::JobStart | Action::Change))
+                && matches!(
+                    tool.action,
+                    Some(Action::Exec | Action::JobStart | Action::Change | Action::Terminal)
+                )
         });
         let policy = self.rules(&settings)?.when(!runs_commands, Rules::no_commands);
         let audit_log = self.audit_log.as_ref().map(AuditLog::open).transpose()?;

@@ -56,6 +56,7 @@ impl Server {
             recorder: Recorder::masking(spool.clone(), &WORDING),
             spool,
             tunnels: Default::default(),
+            terminals: Default::default(),
         });
         Self {
             client,
@@ -93,7 +94,9 @@ impl Server {
                 let mut operation = Operation::on(text(&["host"]).unwrap_or_default(), action);
                 operation.command = text(&["command"]).map(str::to_owned);
                 operation.path = text(&["path", "remote_path", "from"]).map(str::to_owned);
-                operation.sudo = arguments.get("sudo").is_some_and(|sudo| sudo == true);
+                operation.user = text(&["user"]).map(str::to_owned);
+                operation.sudo = operation.user.is_some()
+                    || arguments.get("sudo").is_some_and(|sudo| sudo == true);
                 self.client.record_refusal(operation);
             }
             return Err(Error::new(

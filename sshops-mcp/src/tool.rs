@@ -11,6 +11,7 @@ use serde_json::Value;
 use sshops::frontend::{self, Recorder};
 use sshops::fs::Fs;
 use sshops::policy::Action;
+use sshops::terminal::Terminal;
 use sshops::tunnel::Tunnel;
 use sshops::{Client, Host, Result};
 use tokio::sync::watch;
@@ -67,6 +68,7 @@ pub struct State {
     pub spool: Arc<Spool>,
     pub recorder: Recorder<Spool>,
     pub tunnels: Mutex<Vec<Tunnel>>,
+    pub terminals: Mutex<Vec<Terminal>>,
 }
 
 /// What one call works with.
@@ -83,8 +85,8 @@ impl Call {
         self.client.host(name).await
     }
 
-    pub async fn files(&self, host: &str, sudo: Option<bool>) -> Result<Fs> {
-        Ok(frontend::files(&self.host(host).await?, sudo == Some(true)))
+    pub async fn files(&self, host: &str, sudo: Option<bool>, user: Option<&str>) -> Result<Fs> {
+        Ok(frontend::files(&self.host(host).await?, sudo == Some(true), user))
     }
 
     pub fn cap(&self) -> usize {

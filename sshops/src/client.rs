@@ -13,6 +13,7 @@ use crate::fs::PathLocks;
 use crate::inventory::ListHosts;
 use crate::policy::{Confirmer, Gate, Observer, Policy};
 use crate::pool::{DEFAULT_WINDOW, Pool, Timeouts};
+use crate::terminal::Terminals;
 use crate::{Command, FanOut, Host, Prompter, SecretSource};
 
 /// The settings for a [`Client`]. The defaults behave as `ssh` does with nobody at the terminal.
@@ -138,6 +139,7 @@ impl ClientBuilder {
                 pool,
                 locks: PathLocks::default(),
                 tunnels: AtomicU64::new(0),
+                terminals: Terminals::default(),
             }),
             gate: self.gate,
         })
@@ -157,6 +159,7 @@ struct Shared {
     pool: Arc<Pool>,
     locks: PathLocks,
     tunnels: AtomicU64,
+    terminals: Terminals,
 }
 
 impl Drop for Shared {
@@ -288,6 +291,10 @@ impl Client {
 
     pub(crate) fn locks(&self) -> &PathLocks {
         &self.shared.locks
+    }
+
+    pub(crate) fn terminals(&self) -> &Terminals {
+        &self.shared.terminals
     }
 
     pub(crate) fn next_tunnel_number(&self) -> u64 {

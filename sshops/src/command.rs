@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::io::AsyncRead;
 
 use crate::error::{Result, bail};
-use crate::exec::{self, Input, Plumbing, Program, Spec};
+use crate::exec::{self, Input, OnEnd, Plumbing, Program, Spec};
 use crate::jobs::{self, Job};
 use crate::policy::{Action, Operation, Outcome, Ticket};
 use crate::util::awaitable;
@@ -45,9 +45,9 @@ impl Command {
 
     /// Adds one argument, quoted.
     pub fn arg(mut self, arg: impl AsRef<str>) -> Self {
-        let (Program::Shell(text) | Program::Posix(text) | Program::Script(text)) =
-            &mut self.spec.program;
-        text.extend([" ", &quote::word(arg.as_ref())]);
+        if let Program::Shell(text) | Program::Posix(text) = &mut self.spec.program {
+            text.extend([" ", &quote::word(arg.as_ref())]);
+        }
         self
     }
 
@@ -112,6 +112,12 @@ impl Command {
         self.sudo_mode(Sudo::Always)
     }
 
+    /// Runs the whole command as this user, through sudo or doas. `~` stays the login user's home.
+    pub fn user(mut self, name: impl Into<String>) -> Self {
+        self.spec.set_user(name.into());
+        self
+    }
+
     /// Sets how sudo is served. The default is [`Sudo::Auto`].
     pub fn sudo_mode(mut self, mode: Sudo) -> Self {
         self.spec.set_sudo(mode);
@@ -156,7 +162,8 @@ impl Command {
     /// # Ok(()) }
     /// ```
     pub async fn spawn(self) -> Result<Child> {
-        let (host, operation) = (self.host.clone(), self.operation(Action::Exec)?);
+        let action = if self.spec.is_terminal { Action::Terminal } else { Action::Exec };
+        let (host, operation) = (self.host.clone(), self.operation(action)?);
         host.gated(operation, async |ticket| {
             ticket.admit().await?;
             self.start(ticket).await
@@ -178,20 +185,7 @@ impl Command {
     }
 
     fn operation(&self, action: Action) -> Result<Operation> {
-        let spec = &self.spec;
-        spec.validate().map_err(|error| error.on_host(self.host.name()))?;
-        let cwd = spec.cwd.iter().map(|cwd| format!("in {cwd}"));
-        let env = spec.env.iter().map(|(name, _)| format!("sets {name}"));
-        let stdin = (self.plumbing.stdin_piped
-            || !matches!(&spec.input, Input::Bytes(bytes) if bytes.is_empty()))
-        .then(|| "with stdin".to_owned());
-        Ok(Operation {
-            sudo: spec.elevation.is_some() || exec::mentions_sudo(spec.program.text()),
-            command: Some(spec.program.text().to_owned()),
-            env: spec.env.iter().map(|(name, _)| name.clone()).collect(),
-            detail: cwd.chain(env).chain(stdin).reduce(|a, b| format!("{a}, {b}")),
-            ..self.host.operation(action)
-        })
+        self.host.command_operation(action, &self.spec, self.plumbing.stdin_piped)
     }
 
     /// For a call on many hosts, which asks for approval once: a ticket that the policy has not
@@ -209,14 +203,43 @@ impl Command {
     }
 
     async fn start(self, ticket: Ticket) -> Result<Child> {
-        let on_end = Box::new(move |result: &Result<Output>| {
-            ticket.end_with(match result {
-                Ok(output) => Outcome::Ran(output.status().clone()),
-                Err(error) => Outcome::Failed(error.kind()),
-            });
-        });
-        Child::spawn(&self.host.peer, self.spec, self.plumbing, Some(on_end)).await
+        Child::spawn(&self.host.peer, self.spec, self.plumbing, Some(record_on_end(ticket))).await
     }
+}
+
+impl Host {
+    /// What the policy and the observer get to see of `spec`.
+    pub(crate) fn command_operation(
+        &self,
+        action: Action,
+        spec: &Spec,
+        is_piped: bool,
+    ) -> Result<Operation> {
+        spec.validate().map_err(|error| error.on_host(self.name()))?;
+        let cwd = spec.cwd.iter().map(|cwd| format!("in {cwd}"));
+        let env = spec.env.iter().map(|(name, _)| format!("sets {name}"));
+        let has_input = is_piped || !matches!(&spec.input, Input::Bytes(bytes) if bytes.is_empty());
+        let stdin = has_input.then(|| "with stdin".to_owned());
+        let is_shell = matches!(spec.program, Program::LoginShell);
+        let operation = self.operation(action).elevated(spec.elevation.as_ref());
+        Ok(Operation {
+            sudo: operation.sudo || exec::asks_for_elevation(spec.program.text()),
+            command: (!is_shell).then(|| spec.program.text().to_owned()),
+            env: spec.env.iter().map(|(name, _)| name.clone()).collect(),
+            detail: cwd.chain(env).chain(stdin).reduce(|a, b| format!("{a}, {b}")),
+            ..operation
+        })
+    }
+}
+
+/// Keeps the call open for the observer until the command has ended.
+pub(crate) fn record_on_end(ticket: Ticket) -> OnEnd {
+    Box::new(move |result| {
+        ticket.end_with(match result {
+            Ok(output) => Outcome::Ran(output.status().clone()),
+            Err(error) => Outcome::Failed(error.kind()),
+        });
+    })
 }
 
 impl fmt::Debug for Command {

@@ -10,6 +10,7 @@ use crate::health::CheckHealth;
 use crate::jobs::{Job, ListJobs};
 use crate::policy::{Action, Operation, Ticket};
 use crate::pool::Peer;
+use crate::terminal::OpenTerminal;
 use crate::tunnel::{Connect, Endpoint, OpenTunnel, Plan};
 use crate::{Client, Command, quote};
 
@@ -37,6 +38,18 @@ impl Host {
     pub fn command(&self, program: impl AsRef<str>) -> Command {
         let mut command = Command::new(self.clone(), Program::Posix(quote::word(program.as_ref())));
         command.spec.executable = Some(program.as_ref().to_owned());
+        command
+    }
+
+    /// A terminal that keeps its state between calls. See [`terminal`](crate::terminal).
+    pub fn terminal(&self) -> OpenTerminal {
+        OpenTerminal::new(self.clone())
+    }
+
+    /// What `ssh HOST` gives, for a person to type in. Give it a [`pty`](Command::pty) and input.
+    pub fn login_shell(&self) -> Command {
+        let mut command = Command::new(self.clone(), Program::LoginShell);
+        command.spec.is_terminal = true;
         command
     }
 

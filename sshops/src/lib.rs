@@ -73,6 +73,7 @@ mod sftp;
 pub mod sys;
 #[cfg(not(feature = "frontend"))]
 mod sys;
+pub mod terminal;
 mod text;
 mod transport;
 pub mod tunnel;

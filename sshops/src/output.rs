@@ -101,6 +101,12 @@ impl Capture {
             .then(|| self.head.iter().chain(&self.tail).copied().collect())
     }
 
+    /// What is kept so far, with no sign of a gap.
+    pub fn text(&self) -> String {
+        let bytes: Vec<_> = self.head.iter().chain(&self.tail).copied().collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
     pub fn finish(mut self) -> (Vec<u8>, Option<Cut>) {
         let tail = self.tail.make_contiguous();
         if self.total <= self.cap as u64 {

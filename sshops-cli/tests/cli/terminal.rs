@@ -164,3 +164,34 @@ fn a_transfer_draws_a_bar_and_ctrl_c_leaves_nothing() {
     terminal.shows("status 130 sane");
     assert_eq!(server.home().join("d").read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn a_shell_follows_the_window_and_gives_its_exit_status() {
+    let server = Server::start();
+    put(server.home().join(".profile"), 0o644, "PS1='remote> '");
+    let Some(terminal) = Terminal::open(&server) else { return };
+    for line in ["sshops shell snow", "sshops shell snow --cwd /usr"] {
+        terminal.tmux(&["resize-window", "-x", "120", "-y", "40"]);
+        terminal.start(line);
+        terminal.shows("remote>");
+        terminal.enter("sh -c 'echo as''leep; exec sleep 300'");
+        terminal.shows("asleep");
+        terminal.tmux(&["send-keys", "C-c"]);
+        terminal.tmux(&["resize-window", "-x", "100", "-y", "30"]);
+        terminal.enter("until [ \"$(stty size)\" = '30 100' ]; do sleep 0.1; done; exit 7");
+        terminal.shows("status 7 sane");
+    }
+}
+
+#[test]
+fn a_tilde_and_a_dot_leave_a_dead_link() {
+    let server = Server::start();
+    put(server.home().join(".profile"), 0o644, "PS1='remote> '");
+    let link = server.link("far");
+    let Some(terminal) = Terminal::open(&server) else { return };
+    terminal.start("sshops shell far");
+    terminal.shows("remote>");
+    link.freeze();
+    terminal.tmux(&["send-keys", "-l", "\r~."]);
+    terminal.shows("status 255 sane");
+}

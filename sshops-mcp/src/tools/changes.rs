@@ -33,6 +33,7 @@ pub struct WriteFile {
     in_place: Option<bool>,
     /// As root
     sudo: Option<bool>,
+    user: Option<String>,
 }
 
 impl Tool for WriteFile {
@@ -41,7 +42,7 @@ impl Tool for WriteFile {
 
     async fn call(self, call: &Call) -> Result<Written> {
         let content = self.encoding.unwrap_or_default().decode(self.content)?;
-        (call.files(&self.host, self.sudo).await?.write(self.path, content))
+        (call.files(&self.host, self.sudo, self.user.as_deref()).await?.write(self.path, content))
             .with(self.mode.as_deref().map(parse_mode).transpose()?, Write::mode)
             .with(self.owner, Write::owner)
             .when(self.backup == Some(true), Write::backup)
@@ -76,6 +77,7 @@ pub struct EditFile {
     in_place: Option<bool>,
     /// As root
     sudo: Option<bool>,
+    user: Option<String>,
 }
 
 impl Tool for EditFile {
@@ -83,7 +85,7 @@ impl Tool for EditFile {
     type Output = Edited;
 
     async fn call(self, call: &Call) -> Result<Edited> {
-        let edit = (call.files(&self.host, self.sudo).await?.edit(
+        let edit = (call.files(&self.host, self.sudo, self.user.as_deref()).await?.edit(
             self.path,
             self.old_text,
             self.new_text,
@@ -117,6 +119,7 @@ pub struct MakeDirectory {
     mode: Option<String>,
     /// As root
     sudo: Option<bool>,
+    user: Option<String>,
 }
 
 impl Tool for MakeDirectory {
@@ -125,7 +128,7 @@ impl Tool for MakeDirectory {
 
     async fn call(self, call: &Call) -> Result<Created> {
         let create = call
-            .files(&self.host, self.sudo)
+            .files(&self.host, self.sudo, self.user.as_deref())
             .await?
             .create_dir(self.path)
             .when(self.parents == Some(true), CreateDir::parents);
@@ -152,6 +155,7 @@ pub struct MovePath {
     overwrite: Option<bool>,
     /// As root
     sudo: Option<bool>,
+    user: Option<String>,
 }
 
 impl Tool for MovePath {
@@ -159,7 +163,7 @@ impl Tool for MovePath {
     type Output = Moved;
 
     async fn call(self, call: &Call) -> Result<Moved> {
-        call.files(&self.host, self.sudo)
+        call.files(&self.host, self.sudo, self.user.as_deref())
             .await?
             .rename(self.from, self.to)
             .when(self.overwrite == Some(true), Rename::overwrite)
@@ -181,6 +185,7 @@ pub struct RemovePath {
     recursive: Option<bool>,
     /// As root
     sudo: Option<bool>,
+    user: Option<String>,
 }
 
 impl Tool for RemovePath {
@@ -188,7 +193,7 @@ impl Tool for RemovePath {
     type Output = Removed;
 
     async fn call(self, call: &Call) -> Result<Removed> {
-        call.files(&self.host, self.sudo)
+        call.files(&self.host, self.sudo, self.user.as_deref())
             .await?
             .remove(self.path)
             .when(self.recursive == Some(true), Remove::recursive)

@@ -17,7 +17,8 @@ fn input_closed_note(had_stdin: bool) -> String {
     let (when, which) = if had_stdin { (" after stdin", "further ") } else { ("", "") };
     format!(
         "the terminal's input was closed{when}, so any {which}prompt got no answer and may have \
-         taken its default. To answer prompts, put one line for each in stdin"
+         taken its default. To answer prompts, put one line for each in stdin, or use \
+         ssh_terminal"
     )
 }
 
@@ -41,6 +42,8 @@ pub struct Exec {
     /// true: run all of it as root. Absent: a sudo inside the command gets its password. false:
     /// supply no password
     sudo: Option<bool>,
+    /// Act as this user, such as postgres. Every tool with sudo takes it
+    user: Option<String>,
     /// Run on a terminal, for programs that insist. stderr joins stdout
     pty: Option<bool>,
     /// Load the user's profile first, for its PATH
@@ -66,7 +69,8 @@ impl Tool for Exec {
             &self.env.unwrap_or_default(),
             self.sudo,
             self.login == Some(true),
-        )?;
+        )?
+        .user(self.user);
         let command = line
             .on(&call.host(&self.host).await?)
             .timeout(timeout)
@@ -105,6 +109,7 @@ pub struct ExecMany {
     env: Option<Vec<String>>,
     /// As in ssh_exec
     sudo: Option<bool>,
+    user: Option<String>,
     /// As in ssh_exec
     login: Option<bool>,
     /// As in ssh_exec
@@ -129,7 +134,8 @@ impl Tool for ExecMany {
             &self.env.unwrap_or_default(),
             self.sudo,
             self.login == Some(true),
-        )?;
+        )?
+        .user(self.user);
         // One copy serves all hosts.
         let stdin = self.stdin.map(|text| Arc::<[u8]>::from(text.into_bytes()));
         let command = move |host: &Host| {

@@ -66,6 +66,7 @@ pub struct HostHealth {
     host: String,
     /// Look as root, which sees containers and the program behind each port
     sudo: Option<bool>,
+    user: Option<String>,
 }
 
 impl Tool for HostHealth {
@@ -73,7 +74,12 @@ impl Tool for HostHealth {
     type Output = Health;
 
     async fn call(self, call: &Call) -> Result<Health> {
-        call.host(&self.host).await?.health().when(self.sudo == Some(true), CheckHealth::sudo).await
+        call.host(&self.host)
+            .await?
+            .health()
+            .when(self.sudo == Some(true), CheckHealth::sudo)
+            .with(self.user, CheckHealth::user)
+            .await
     }
 
     fn text(health: &Health) -> String {

@@ -42,6 +42,7 @@ pub struct StartJob {
     env: Option<Vec<String>>,
     /// As in ssh_exec
     sudo: Option<bool>,
+    user: Option<String>,
     /// Load the user's profile first
     login: Option<bool>,
     /// Milliseconds to wait for its end before returning
@@ -60,7 +61,8 @@ impl Tool for StartJob {
             &self.env.unwrap_or_default(),
             self.sudo,
             self.login == Some(true),
-        )?;
+        )?
+        .user(self.user);
         let job = line
             .on(&call.host(&self.host).await?)
             .with(self.stdin, Command::stdin)

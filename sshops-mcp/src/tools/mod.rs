@@ -6,6 +6,7 @@ mod guarded;
 mod hosts;
 mod jobs;
 mod reading;
+mod terminals;
 mod transfers;
 mod tunnels;
 
@@ -18,6 +19,8 @@ pub fn all() -> Vec<Entry> {
         Entry::of::<commands::Exec>(),
         Entry::of::<commands::ExecMany>(),
         Entry::of::<commands::Output>(),
+        Entry::of::<terminals::Open>(),
+        Entry::of::<terminals::Type>(),
         Entry::of::<jobs::StartJob>(),
         Entry::of::<jobs::ShowJob>(),
         Entry::of::<jobs::Jobs>(),

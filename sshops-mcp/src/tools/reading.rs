@@ -40,6 +40,7 @@ pub struct ReadFile {
     encoding: Option<Encoding>,
     /// As root
     sudo: Option<bool>,
+    user: Option<String>,
 }
 
 impl Tool for ReadFile {
@@ -47,7 +48,7 @@ impl Tool for ReadFile {
     type Output = ReadReport;
 
     async fn call(self, call: &Call) -> Result<ReadReport> {
-        let read = call.files(&self.host, self.sudo).await?.read(self.path);
+        let read = call.files(&self.host, self.sudo, self.user.as_deref()).await?.read(self.path);
         let read = read
             .with(self.offset, Read::offset)
             .with(self.length, Read::length)
@@ -77,6 +78,7 @@ pub struct StatPath {
     checksum: Option<bool>,
     /// As root
     sudo: Option<bool>,
+    user: Option<String>,
 }
 
 impl Tool for StatPath {
@@ -84,7 +86,7 @@ impl Tool for StatPath {
     type Output = Metadata;
 
     async fn call(self, call: &Call) -> Result<Metadata> {
-        let stat = call.files(&self.host, self.sudo).await?.stat(self.path);
+        let stat = call.files(&self.host, self.sudo, self.user.as_deref()).await?.stat(self.path);
         stat.when(self.follow == Some(false), Stat::no_follow)
             .when(self.checksum == Some(true), Stat::checksum)
             .await
@@ -111,6 +113,7 @@ pub struct ListDirectory {
     pattern: Option<String>,
     /// As root
     sudo: Option<bool>,
+    user: Option<String>,
 }
 
 impl Tool for ListDirectory {
@@ -119,7 +122,7 @@ impl Tool for ListDirectory {
 
     async fn call(self, call: &Call) -> Result<ListReport> {
         let list = call
-            .files(&self.host, self.sudo)
+            .files(&self.host, self.sudo, self.user.as_deref())
             .await?
             .list(self.path.as_deref().unwrap_or("~"))
             .limit(ListReport::most_entries(call.cap()));
@@ -172,6 +175,7 @@ pub struct SearchFiles {
     max_matches: Option<u64>,
     /// As root
     sudo: Option<bool>,
+    user: Option<String>,
 }
 
 impl Tool for SearchFiles {
@@ -183,7 +187,7 @@ impl Tool for SearchFiles {
         // No more than these could fit the reply.
         let most = (call.cap() / 16 / context.saturating_add(1)).max(1);
         let search = call
-            .files(&self.host, self.sudo)
+            .files(&self.host, self.sudo, self.user.as_deref())
             .await?
             .search(self.pattern, self.path)
             .context(context);

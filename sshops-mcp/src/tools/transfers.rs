@@ -19,6 +19,7 @@ struct Ends {
     verify: Option<bool>,
     /// As root on the host
     sudo: Option<bool>,
+    user: Option<String>,
 }
 
 impl Ends {
@@ -56,7 +57,9 @@ impl Tool for Upload {
     async fn call(self, call: &Call) -> Result<TransferReport> {
         let Self(ends) = self;
         ends.run(
-            call.files(&ends.host, ends.sudo).await?.upload(&ends.local_path, &ends.remote_path),
+            call.files(&ends.host, ends.sudo, ends.user.as_deref())
+                .await?
+                .upload(&ends.local_path, &ends.remote_path),
             call,
         )
         .await
@@ -84,7 +87,9 @@ impl Tool for Download {
     async fn call(self, call: &Call) -> Result<TransferReport> {
         let Self(ends) = self;
         ends.run(
-            call.files(&ends.host, ends.sudo).await?.download(&ends.remote_path, &ends.local_path),
+            call.files(&ends.host, ends.sudo, ends.user.as_deref())
+                .await?
+                .download(&ends.remote_path, &ends.local_path),
             call,
         )
         .await

@@ -21,4 +21,5 @@ mod sdks;
 mod ssh_setup;
 mod support;
 mod tasks;
+mod terminals;
 mod tunnels;

@@ -4,7 +4,7 @@ use super::diff::Entry;
 use super::request::Request;
 use super::target::Target;
 use crate::error::{Result, bail};
-use crate::exec::{facts, mentions_sudo};
+use crate::exec::{asks_for_elevation, facts};
 use crate::fs::check_changed_path;
 use crate::policy::{Access, Action, Decision, Operation, Outcome, Ticket};
 
@@ -24,7 +24,7 @@ pub(super) async fn change(target: &Target, request: &Request) -> Result<Ticket>
         detail: Some(Vec::from_iter(details.into_iter().flatten()).join("; ")),
         ..target.operation(Action::Change)
     };
-    operation.sudo |= request.commands().any(|command| mentions_sudo(command));
+    operation.sudo |= request.commands().any(|command| asks_for_elevation(command));
     let ticket = target.host.begin(operation)?;
     let parts = Parts::new(target, &ticket);
     let checked = async {

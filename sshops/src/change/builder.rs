@@ -137,7 +137,7 @@ impl<On> Change<On> {
 
     /// Does all of it as this user.
     pub fn user(mut self, name: impl Into<String>) -> Self {
-        self.request.elevation = Some(Elevation { user: name.into(), ..Elevation::root() });
+        self.request.elevation = Some(Elevation::user(name));
         self
     }
 

@@ -31,7 +31,7 @@ impl Target {
     }
 
     pub fn as_user(&self, user: &str) -> Self {
-        Self::new(self.host.clone(), Some(Elevation { user: user.to_owned(), ..Elevation::root() }))
+        Self::new(self.host.clone(), Some(Elevation::user(user)))
     }
 
     pub fn as_login_user(&self) -> Self {
@@ -48,7 +48,7 @@ impl Target {
     }
 
     pub fn operation(&self, action: Action) -> Operation {
-        Operation { sudo: self.elevation.is_some(), ..self.host.operation(action) }
+        self.host.operation(action).elevated(self.elevation.as_ref())
     }
 
     /// A script whose first argument is the home with this user's records. Another user's is left

@@ -14,7 +14,7 @@ use super::request::{DEFAULT_TIMEOUT, validate_id};
 use super::session::{Commands, Session};
 use super::target::Target;
 use crate::error::{Result, bail};
-use crate::exec::{Elevation, mask_password, mentions_sudo};
+use crate::exec::{Elevation, asks_for_elevation, mask_password};
 use crate::policy::{self, Action, Decision, Operation, Ticket};
 use crate::pool::budget::DEFAULT_CONCURRENCY;
 use crate::text::printable;
@@ -134,7 +134,7 @@ impl Request {
             detail: Some(format!("change {}{forced}; paths: {}", self.id, record.paths.join(", "))),
             ..target.operation(Action::Undo)
         };
-        operation.sudo |= undo_command.as_deref().is_some_and(mentions_sudo);
+        operation.sudo |= undo_command.as_deref().is_some_and(asks_for_elevation);
         let ticket = target.host.begin(operation)?;
         let parts = Parts::new(&target, &ticket);
         let checked = async {

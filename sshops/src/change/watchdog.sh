@@ -17,7 +17,7 @@ run_command() {
 
 # Ends processes and all that they have started, and fails if something is left.
 stop() {
-    survivors=$(sh -c "$stop_script" sshops kill "$@")
+    survivors=$(sh -c "$stop_script" sshops kill TERM "$@")
     [ -z "$survivors" ] || { note unstopped $survivors; return 1; }
 }
 

@@ -7,7 +7,6 @@ use std::time::Duration;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::elevation::Elevation;
 use super::guess;
 use super::script::{Dialog, Script};
 use super::spec::Spec;
@@ -22,7 +21,7 @@ use crate::util::{deadline, lock, random_hex};
 const STRAGGLER_WAIT: Duration = Duration::from_millis(700);
 const MAX_STRAGGLERS: usize = 8;
 /// A sudo that has not asked again by then has taken the password. PAM waits about 3 s to refuse.
-const VERDICT_TIME: Duration = Duration::from_secs(5);
+pub(crate) const VERDICT_TIME: Duration = Duration::from_secs(5);
 const CLEAN_UP_LIMIT: Duration = Duration::from_secs(1);
 const REMEMBERED_ASKERS: usize = 100;
 
@@ -49,10 +48,8 @@ pub(crate) struct Askpass {
 
 impl Askpass {
     pub fn is_wanted(peer: &Peer, spec: &Spec) -> bool {
-        spec.serves_sudo
-            && !spec.raw
-            && Elevation::needed(Some(&Elevation::root()), peer).is_some()
-            && guess::mentions_sudo(spec.program.text())
+        let mentions_sudo = guess::mentions_sudo(spec.program.text());
+        spec.has_sudo_served(peer) && !spec.raw && mentions_sudo
     }
 
     /// Starts a helper if the command needs one, and points `spec` to it. Hold the guard until the

@@ -184,6 +184,10 @@ impl Child {
         self.started.writer.resize(columns, rows).await;
     }
 
+    pub(crate) fn started(&self) -> &Started {
+        &self.started
+    }
+
     /// The password that has been sent to sudo for this command.
     #[cfg(feature = "frontend")]
     pub(crate) fn supplied_password(&self) -> Option<crate::Secret> {

@@ -1,26 +1,41 @@
-//! Acting as another user than the one who logged in.
+//! Acting as another user than the one who logged in. `elevate.sh` picks the program for it.
 
+use crate::error::{Result, bail};
 use crate::pool::Peer;
 
-/// The program that changes the user.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Method {
-    Sudo,
-}
+const MAX_NAME: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Elevation {
-    pub method: Method,
     pub user: String,
 }
 
 impl Elevation {
     pub fn root() -> Self {
-        Self { method: Method::Sudo, user: "root".to_owned() }
+        Self::user("root")
+    }
+
+    pub fn user(name: impl Into<String>) -> Self {
+        Self { user: name.into() }
+    }
+
+    /// The user, unless that is root.
+    pub fn other_user(&self) -> Option<&str> {
+        Some(&*self.user).filter(|&user| user != "root")
     }
 
     /// What it takes on `peer` to act as `wanted` asks: nothing, if that user is the one logged in.
     pub fn needed(wanted: Option<&Self>, peer: &Peer) -> Option<Self> {
         wanted.filter(|wanted| wanted.user != peer.config().user).cloned()
+    }
+
+    /// sudo reads `#0` as a number, and su would read `-x` as an option.
+    pub fn validate(&self) -> Result<()> {
+        let user = &self.user;
+        let is_plain = user.chars().all(|c| c.is_alphanumeric() || "._-@$\\".contains(c));
+        if !is_plain || user.is_empty() || user.len() > MAX_NAME || user.starts_with('-') {
+            bail!(InvalidInput, "{user:.60?} is not the name of a user, such as postgres");
+        }
+        Ok(())
     }
 }

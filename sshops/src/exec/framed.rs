@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
+use super::doas;
 use super::duplex::{Chunk, Duplex, Received};
 use super::marker::{Piece, Scanner};
 use crate::output::Status;
@@ -33,6 +34,8 @@ pub(crate) struct Framed {
     queue: VecDeque<Item>,
     /// What rc files and sudo printed before the start.
     pub noise: LastBytes,
+    /// doas cannot be given a marker as its prompt, so its own words count as one.
+    pub awaits_doas: bool,
     /// The wrapper's shells, outermost first. The command's processes descend from them.
     pub pids: Vec<u32>,
 }
@@ -46,6 +49,7 @@ impl Framed {
             carries_stdout: [true, false],
             queue: VecDeque::new(),
             noise: LastBytes::default(),
+            awaits_doas: false,
             pids: Vec::new(),
         }
     }
@@ -78,7 +82,13 @@ impl Framed {
         while let Some(scanner) = &mut self.scanners[stream] {
             match scanner.next(&mut data) {
                 None => return,
-                Some(Piece::Data(noise)) => self.noise.push(&noise),
+                Some(Piece::Data(noise)) => {
+                    self.noise.push(&noise);
+                    if self.awaits_doas && doas::is_prompt(&self.noise) {
+                        self.noise.clear();
+                        self.queue.push_back(Item::Mark("password".to_owned()));
+                    }
+                }
                 Some(Piece::Mark(mark)) => {
                     let pid = mark.strip_prefix("ready ").and_then(|rest| rest.split(' ').next());
                     let pid = pid.and_then(|pid| pid.parse::<u32>().ok());

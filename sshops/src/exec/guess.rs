@@ -7,6 +7,12 @@ pub(crate) fn mentions_sudo(command: &str) -> bool {
     has_word(command, "sudo")
 }
 
+/// Whether a policy is to treat `command` as one with sudo. `du -su` is none.
+pub(crate) fn asks_for_elevation(command: &str) -> bool {
+    let mut words = command.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c));
+    mentions_sudo(command) || words.any(|word| word == "su" || word == "doas")
+}
+
 pub(super) fn has_word(command: &str, wanted: &str) -> bool {
     command.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == wanted)
 }
@@ -54,6 +60,16 @@ mod tests {
         }
         for command in ["cat /etc/sudoers", "visudo -c", "echo $SUDO_USER pseudo"] {
             assert!(!mentions_sudo(command), "{command}");
+        }
+    }
+
+    #[test]
+    fn su_and_doas_count_as_sudo_where_they_are_words() {
+        for command in ["su - postgres", "a;/bin/su", "doas id", "sudo id"] {
+            assert!(asks_for_elevation(command), "{command}");
+        }
+        for command in ["sort -su", "cat /etc/doas.conf", "ping host.su", "sum"] {
+            assert!(!asks_for_elevation(command), "{command}");
         }
     }
 

@@ -3,19 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::doas;
 use super::duplex::Duplex;
 use super::elevation::Elevation;
 use super::framed::{Framed, Item};
 use super::shell::{Dialect, LoginShell, StartTime};
-use super::spec::{Input, Spec};
+use super::spec::{Input, Program, Spec};
 use super::sudo::{self, Offer};
 use super::tail::Patience;
 use super::wrapper::{self, MAX_REQUEST, Wrapper};
 use crate::error::{Effect, Error, ErrorKind, Result, bail, err};
 use crate::output::Status;
 use crate::pool::{Lease, Peer, Purpose, Session};
+use crate::quote;
 use crate::secret::Secret;
 use crate::transport::Writer;
 use crate::util::{deadline, random_hex};
@@ -49,10 +52,14 @@ impl Process {
 }
 
 /// Returns once the command runs, or may be running. An error means that nothing ran.
-pub(super) async fn start(peer: &Arc<Peer>, spec: &Spec) -> Result<Process> {
-    let mut slot = Slot::new(peer);
-    slot.start(spec).await?;
-    slot.take().ok_or_else(|| err!(Io, "the command's channel is gone"))
+///
+/// It is boxed because doas starts a session from within it.
+pub(super) fn start<'a>(peer: &'a Arc<Peer>, spec: &'a Spec) -> BoxFuture<'a, Result<Process>> {
+    Box::pin(async {
+        let mut slot = Slot::new(peer);
+        slot.start(spec).await?;
+        slot.take().ok_or_else(|| err!(Io, "the command's channel is gone"))
+    })
 }
 
 /// Holds a command while it starts, so that a caller who gives up can still stop it.
@@ -74,7 +81,7 @@ impl Slot {
 
     /// As [`start`].
     pub async fn start(&mut self, spec: &Spec) -> Result<()> {
-        let limit = spec.timeout.unwrap_or(self.peer.operation_timeout());
+        let limit = spec.start_limit.or(spec.timeout).unwrap_or(self.peer.operation_timeout());
         let mut resends = 0;
         loop {
             self.process = None;
@@ -200,7 +207,10 @@ impl Launch<'_> {
             return Err(self.lost());
         }
         self.process.sent_at = Some(Instant::now());
-        self.in_time(self.process.writer().exec(command)).await?;
+        match self.spec.program {
+            Program::LoginShell => self.in_time(self.process.writer().shell()).await?,
+            _ => self.in_time(self.process.writer().exec(command)).await?,
+        };
         self.send_eager_input().await?;
         self.granted("to run commands").await
     }
@@ -223,7 +233,8 @@ impl Launch<'_> {
             Some(request) => self.send_stage(&wrapper, 0, Some(&request)).await?,
             None => _ = self.in_time(self.process.writer().exec(&wrapper.request())).await?,
         }
-        let mut shells = 0;
+        let (mut shells, mut _lent_terminal) = (0, None);
+        let relay = format!(".sshops-doas-{}", random_hex(6));
         loop {
             match self.next().await? {
                 Item::Mark(mark) => match mark.split(' ').next().unwrap_or_default() {
@@ -233,6 +244,7 @@ impl Launch<'_> {
                         }
                         self.offer.take().into_iter().for_each(Offer::accepted);
                         self.process.framed.noise.clear();
+                        (self.process.framed.awaits_doas, _lent_terminal) = (false, None);
                         if shells == 0 && !eager {
                             shell.0.get_or_init(|| wrapper::dialect(&mark));
                         }
@@ -244,11 +256,23 @@ impl Launch<'_> {
                     "password" if self.process.elevation.is_some() && shells == 1 => {
                         self.send_password().await?
                     }
+                    "doas" if shells == 1 => self.prepare_doas(&relay).await?,
+                    "relay" if shells == 1 => {
+                        let place = mark.strip_prefix("relay ").unwrap_or_default();
+                        _lent_terminal =
+                            self.lend_terminal(&wrapper, &format!("{place}/{relay}")).await?;
+                    }
                     "nosudo" => return Err(sudo::missing()),
                     "nocwd" => return Err(self.bad_cwd().await),
                     "start" => return Ok(()),
                     _ => {}
                 },
+                Item::Granted(false)
+                    if !self.process.lease().connection.software.contains("OpenSSH")
+                        && !self.process.lease().connection.is_dropbear() =>
+                {
+                    bail!(Unsupported, "the server refuses to run commands. A terminal may work")
+                }
                 Item::Granted(false) => bail!(
                     Io,
                     "the server could not start a process, or refuses to run commands. Check the \
@@ -319,13 +343,36 @@ impl Launch<'_> {
         if let Some(offer) = self.offer.take() {
             return Err(offer.refused());
         }
+        let line = format!("{}\n", self.take_password().await?.expose());
+        self.in_time(self.process.writer().data(line)).await.map(drop)
+    }
+
+    async fn take_password(&mut self) -> Result<Secret> {
         let asked = Instant::now();
         let offer =
             Offer::new(self.peer, &self.process.lease().connection, self.spec.purpose).await?;
         self.until += asked.elapsed();
         self.process.password = Some(offer.password.clone());
-        let line = format!("{}\n", self.offer.insert(offer).password.expose());
-        self.in_time(self.process.writer().data(line)).await.map(drop)
+        Ok(self.offer.insert(offer).password.clone())
+    }
+
+    /// doas wants a password, and the host waits for the stage that lets it have one.
+    async fn prepare_doas(&mut self, relay: &str) -> Result<()> {
+        let stage = if self.spec.pty.is_some() {
+            self.process.framed.awaits_doas = true;
+            doas::ON_OWN_TERMINAL.to_owned()
+        } else {
+            self.take_password().await?;
+            doas::relay_stage(relay)
+        };
+        self.in_time(self.process.writer().data(quote::printf_line(&stage) + "\n")).await.map(drop)
+    }
+
+    async fn lend_terminal(&self, wrapper: &Wrapper, directory: &str) -> Result<Option<Process>> {
+        let Some(Offer { password, .. }) = &self.offer else { return Ok(None) };
+        let (variables, limit) = (&wrapper.elevation_variables, self.until - Instant::now());
+        let lend = doas::lend_terminal(self.peer, variables, directory, password, limit);
+        self.in_time(lend).await?.map(Some)
     }
 
     async fn bad_cwd(&mut self) -> Error {

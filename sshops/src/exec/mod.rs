@@ -2,6 +2,7 @@
 
 mod askpass;
 mod child;
+mod doas;
 mod duplex;
 mod elevation;
 mod facts;
@@ -21,19 +22,21 @@ mod supervise;
 mod tail;
 mod wrapper;
 
-pub(crate) use askpass::Askpass;
+pub(crate) use askpass::{Askpass, VERDICT_TIME};
 pub use child::{Child, ChildInput};
 pub use duplex::Chunk;
 pub(crate) use elevation::Elevation;
 pub(crate) use facts::{facts, forget_facts};
-pub(crate) use guess::mentions_sudo;
+pub(crate) use guess::asks_for_elevation;
+pub(crate) use marker::{Piece, Scanner};
 pub use outlet::ChildOutput;
+#[cfg(any(fuzzing, test))]
+pub(crate) use reply::Reply;
 pub(crate) use script::{Dialog, Script};
-pub(crate) use shell::LoginShell;
+pub(crate) use shell::{LoginShell, has_shell};
 pub(crate) use spec::{Input, Program, Spec};
 pub use spec::{Pty, Sudo};
 pub(crate) use stop::{Whom, stop_processes};
-pub(crate) use sudo::mask_password;
-pub(crate) use supervise::Plumbing;
-#[cfg(any(fuzzing, test))]
-pub(crate) use {marker::Piece, marker::Scanner, reply::Reply};
+pub(crate) use sudo::{Offer, mask_password};
+pub(crate) use supervise::{OnEnd, Plumbing, Started};
+pub(crate) use wrapper::{ENTER_SOME_DIRECTORY, compact};

@@ -29,6 +29,11 @@ pub(super) struct StartTime(Mutex<Duration>);
 
 impl Kept for StartTime {}
 
+/// Whether a POSIX shell has been seen to start on `peer`.
+pub(crate) fn has_shell(peer: &Peer) -> bool {
+    !StartTime::of(peer).is_zero()
+}
+
 impl StartTime {
     pub fn record(peer: &Peer, time: Duration) {
         let time = time.min(MAX_START);

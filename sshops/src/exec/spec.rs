@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::elevation::Elevation;
 use crate::error::{Result, bail};
-use crate::pool::{Member, Purpose};
+use crate::pool::{Member, Peer, Purpose};
 
 /// Linux allows one argument 128 KiB, and a command may have to be passed as one.
 const MAX_COMMAND: usize = 120 << 10;
@@ -56,12 +56,16 @@ pub(crate) enum Program {
     Posix(String),
     /// The line that starts one of our own scripts.
     Script(String),
+    /// What `ssh` without a command gives.
+    LoginShell,
 }
 
 impl Program {
     pub fn text(&self) -> &str {
-        let (Self::Shell(text) | Self::Posix(text) | Self::Script(text)) = self;
-        text
+        match self {
+            Self::Shell(text) | Self::Posix(text) | Self::Script(text) => text,
+            Self::LoginShell => "",
+        }
     }
 }
 
@@ -93,6 +97,10 @@ pub(crate) struct Spec {
     pub login: bool,
     pub raw: bool,
     pub timeout: Option<Duration>,
+    /// Bounds the start alone.
+    pub start_limit: Option<Duration>,
+    /// It may be an interactive shell, which ignores TERM and can have a sudo anywhere.
+    pub is_terminal: bool,
     /// When to stop waiting for a session, if sooner than after `timeout`.
     pub queue_until: Option<Instant>,
     pub purpose: Purpose,
@@ -119,6 +127,8 @@ impl Spec {
             login: false,
             raw: false,
             timeout: None,
+            start_limit: None,
+            is_terminal: false,
             queue_until: None,
             purpose: Purpose::Work,
             only_on: None,
@@ -128,8 +138,26 @@ impl Spec {
     }
 
     pub fn set_sudo(&mut self, mode: Sudo) {
-        self.elevation = (mode == Sudo::Always).then(Elevation::root);
+        if self.other_user().is_none() {
+            self.elevation = (mode == Sudo::Always).then(Elevation::root);
+        }
         self.serves_sudo = mode == Sudo::Auto;
+    }
+
+    pub fn set_user(&mut self, name: String) {
+        self.elevation = Some(Elevation::user(name));
+    }
+
+    /// Who runs it, if that is named and is not root.
+    pub fn other_user(&self) -> Option<&str> {
+        self.elevation.as_ref()?.other_user()
+    }
+
+    /// Whether a sudo inside it is to get the login user's password.
+    pub fn has_sudo_served(&self, peer: &Peer) -> bool {
+        self.serves_sudo
+            && Elevation::needed(self.elevation.as_ref(), peer).is_none()
+            && Elevation::needed(Some(&Elevation::root()), peer).is_some()
     }
 
     /// The first option in use that only a POSIX shell can provide.
@@ -139,7 +167,7 @@ impl Spec {
             (!self.env.is_empty(), "env"),
             (self.elevation.is_some(), "sudo"),
             (self.login, "login"),
-            (!matches!(self.program, Program::Shell(_)), "this operation"),
+            (!matches!(self.program, Program::Shell(_) | Program::LoginShell), "this operation"),
         ];
         options.into_iter().find_map(|(used, name)| used.then_some(name))
     }
@@ -153,7 +181,8 @@ impl Spec {
                 .chain(self.cwd.as_deref())
                 .chain([text])
         };
-        if text.trim().is_empty() {
+        self.elevation.iter().try_for_each(Elevation::validate)?;
+        if text.trim().is_empty() && !matches!(self.program, Program::LoginShell) {
             bail!(InvalidInput, "the command is empty");
         }
         if texts().map(str::len).sum::<usize>() > MAX_COMMAND {

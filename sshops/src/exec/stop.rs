@@ -39,7 +39,7 @@ const BATCH_WINDOW: Duration = Duration::from_millis(10);
 pub(super) async fn stop(
     peer: &Arc<Peer>,
     process: &mut Process,
-    may_be_root: bool,
+    whom: Whom,
     outlet: &mut Outlet,
 ) -> bool {
     let (began, signalled) = (Instant::now(), AtomicBool::new(false));
@@ -55,6 +55,10 @@ pub(super) async fn stop(
     let framed = &mut process.framed;
     // From here on, a process that holds the output is one that has survived.
     framed.duplex.patience = None;
+    if process.raw && whom.hangs_up {
+        // Closing the channel hangs its terminal up, as when `ssh` ends.
+        return false;
+    }
     if process.raw {
         // Without a wrapper there is no process id, and so no check.
         tokio::select! {
@@ -86,7 +90,6 @@ pub(super) async fn stop(
     if framed.pids.is_empty() {
         return framed.duplex.has_closed();
     }
-    let whom = Whom { elevation: process.elevation.clone(), may_be_root };
     let stopping = stop_with_fallback(peer, framed.pids.clone(), whom, &writer, &signalled);
     let mut stopping = std::pin::pin!(timeout_at(until, stopping));
     // Unread output would pile up meanwhile.
@@ -169,6 +172,8 @@ pub(crate) struct Whom {
     /// There is a sudo inside the command. That sudo passes TERM on, so root is tried only after
     /// TERM has failed: under a narrow sudoers rule the attempt is logged as an incident.
     pub may_be_root: bool,
+    /// They get HUP as well as TERM.
+    pub hangs_up: bool,
 }
 
 /// Whether all were gone, and how many stops took part.
@@ -215,6 +220,7 @@ pub(crate) async fn stop_processes(
     mut pids: Vec<u32>,
     whom: Whom,
 ) -> Result<bool> {
+    let first_signal = if whom.hangs_up { "HUP" } else { "TERM" };
     let rounds = match whom {
         Whom { elevation: Some(elevation), .. } => vec![("kill", Some(elevation)), ("kill", None)],
         Whom { may_be_root: true, .. } => {
@@ -224,7 +230,7 @@ pub(crate) async fn stop_processes(
     };
     for (mode, elevation) in rounds {
         let is_elevated = elevation.is_some();
-        match run(peer, mode, &pids, elevation).await {
+        match run(peer, [mode, first_signal], &pids, elevation).await {
             Ok(left) if left.trim().is_empty() => return Ok(true),
             Ok(left) => {
                 let left = left.split_whitespace().filter_map(|pid| pid.parse::<u32>().ok());
@@ -244,16 +250,16 @@ pub(super) async fn signal(
     elevation: Option<Elevation>,
     name: &str,
 ) -> Result<()> {
-    run(peer, name, &[pid], elevation).await.map(drop)
+    run(peer, ["send", name], &[pid], elevation).await.map(drop)
 }
 
 async fn run(
     peer: &Arc<Peer>,
-    mode: &str,
+    mode_and_signal: [&str; 2],
     pids: &[u32],
     elevation: Option<Elevation>,
 ) -> Result<String> {
-    let script = Script::new("stop", include_str!("stop.sh")).arg(mode).args(pids);
+    let script = Script::new("stop", include_str!("stop.sh")).args(mode_and_signal).args(pids);
     let mut script = script.elevated(elevation).purpose(Purpose::Control).timeout(limit(peer));
     script.spec.harmless = true;
     Box::pin(script.start(peer)).await?.finish().await

@@ -1,11 +1,11 @@
 # shellcheck shell=sh disable=SC2086,SC2317
-# Usage: stop.sh term|kill|SIGNAL PID...
+# Usage: stop.sh term|kill|send SIGNAL PID...
 # Finds the given processes, all that descend from them, and the groups and sessions that any of
-# them lead. "term" sends TERM and waits a second, "kill" then sends KILL, and both print the
-# processes that are left. A signal's name in capitals just sends that signal.
+# them lead. "send" sends SIGNAL. "term" also sends TERM and waits a second, "kill" then sends
+# KILL, and both print the processes that are left.
 export LC_ALL=C
-mode=$1
-shift
+mode=$1 name=$2
+shift 2
 roots=$*
 known=" $* "
 
@@ -74,21 +74,19 @@ kill_prompts() {
     done
 }
 
-case $mode in
-term | kill) ;;
-*)
+if [ "$mode" = send ]; then
     # Twice, because a child can have a lower number than its parent.
     { scan && scan; } || fail not_found "the command has ended"
-    for target in $targets; do ! kill "-$mode" "$target" || sent=1; done
-    [ "$sent" ] || fail io "cannot send $mode"
+    for target in $targets; do ! kill "-$name" "$target" || sent=1; done
+    [ "$sent" ] || fail io "cannot send $name"
     succeed
-    ;;
-esac
+fi
 
 # At the user's process limit a failed fork ends this shell. That still leaves the builtin kill.
 trap 'for pid in $roots; do kill -KILL "-$pid"; done' EXIT
 if scan && scan; then
     kill_prompts
+    [ "$name" = TERM ] || signal "$name"
     signal TERM
     signal CONT
     wait_until_gone || { [ "$mode" = kill ] && wait_until_gone KILL; }

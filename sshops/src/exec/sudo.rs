@@ -19,7 +19,7 @@ struct Trial(Arc<tokio::sync::Mutex<()>>);
 impl Kept for Trial {}
 
 /// A password on its way to sudo. Tell it sudo's verdict.
-pub(super) struct Offer {
+pub(crate) struct Offer {
     peer: Arc<Peer>,
     pub password: Secret,
     /// It came from a file or a program, and would come again.
@@ -99,11 +99,16 @@ pub(super) fn says_wrong_password(said: &str) -> bool {
     said.lines().any(|line| {
         line.contains("sudo: 1 incorrect password attempt")
             || line.contains("Maximum 1 incorrect authentication attempts")
+            || line.contains("doas: Authentication failed")
     })
 }
 
 pub(super) fn missing() -> Error {
-    err!(Sudo, "sudo is not installed on the host. Log in as root, or do without it")
+    err!(
+        Sudo,
+        "sudo is not installed on the host. The sudo option also works with doas; without either, log \
+         in as root"
+    )
 }
 
 /// Recognises sudo's and sudo-rs's own refusals in what a command printed.
@@ -123,6 +128,11 @@ pub(super) fn refusal(said: &str, user: &str) -> Option<Error> {
                 hint = Hint::UsePty,
                 "sudo on this host needs a terminal (requiretty). A command can run on a pty, but \
                  jobs and file operations cannot use sudo here"
+            ))
+        } else if line.starts_with("doas: Operation not permitted") {
+            Some(err!(
+                Sudo,
+                "doas refused: no rule in /etc/doas.conf lets {user} run sh as that user"
             ))
         } else if not_allowed.iter().any(|words| line.starts_with(words)) {
             // Our own wrapper would fill the message.

@@ -18,11 +18,12 @@ use super::framed::{Framed, Item};
 use super::launch::{Process, Slot};
 use super::outlet::Outlet;
 use super::spec::{Input, Spec};
+use super::stop::Whom;
 use super::tail::Patience;
 use super::{guess, stop};
 use crate::error::{Effect, Result, err};
 use crate::output::{Output, Status};
-use crate::pool::Peer;
+use crate::pool::{Member, Peer};
 use crate::secret::Secret;
 use crate::text::LastBytes;
 use crate::transport::Writer;
@@ -42,7 +43,9 @@ pub(crate) struct Plumbing {
 }
 
 /// What the handle needs of a command that is on its way.
-pub(super) struct Started {
+#[derive(Clone)]
+pub(crate) struct Started {
+    pub member: Arc<Member>,
     pub writer: Writer,
     /// The innermost shell.
     pub pid: Option<u32>,
@@ -81,6 +84,7 @@ impl Supervisor {
             None => Arc::new(Mutex::new(process.password.clone())),
         };
         let _ = on_start.send(Started {
+            member: Arc::clone(process.lease()),
             writer: process.writer().clone(),
             pid: process.framed.pids.last().copied(),
             elevation: process.elevation.clone(),
@@ -106,9 +110,13 @@ impl Supervisor {
         }
         let has_ended = matches!(ending, Ok(Status::Exited(_) | Status::Signalled(_)));
         let must_stop = !has_ended && ending != Ok(Status::Lost);
-        let may_be_root = askpass.is_some() && ending.is_ok();
+        let whom = Whom {
+            elevation: process.elevation.clone(),
+            may_be_root: (askpass.is_some() || self.spec.is_terminal) && ending.is_ok(),
+            hangs_up: self.spec.is_terminal,
+        };
         let stopped = must_stop
-            && Box::pin(stop::stop(&self.peer, &mut process, may_be_root, &mut self.outlet)).await;
+            && Box::pin(stop::stop(&self.peer, &mut process, whom, &mut self.outlet)).await;
         let [(stdout, stdout_cut), (stderr, stderr_cut)] =
             self.outlet.close(has_ended).map(|kept| kept.finish());
         let mut sudo_used = process.elevation.is_some();

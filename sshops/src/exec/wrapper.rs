@@ -23,10 +23,12 @@ pub(super) const MAX_REQUEST: usize = 8900;
 /// The last words of the request. A stage that does not `exec` leaves the command in `$_c`. It runs
 /// from the request's first line, so that the shell's messages give the command's own line numbers.
 const RUN: &str = r#"eval "$_c""#;
+/// Another user may be shut out of the login user's home, and many programs fail in such a place.
+pub(crate) const ENTER_SOME_DIRECTORY: &str = r#"{ cd "$PWD"||cd||cd /;} 2>/dev/null"#;
 const DECODE: &str = r#"_c=false;eval "$(printf %b "$_s")""#;
 
 /// A script without its comments and indentation. The host may read it a byte at a time.
-pub(super) fn compact(script: &str) -> String {
+pub(crate) fn compact(script: &str) -> String {
     let lines = script.lines().map(str::trim_start);
     lines
         .filter(|line| !line.is_empty() && !line.starts_with("# ") && *line != "#")
@@ -40,6 +42,8 @@ pub(super) struct Wrapper {
     stages: Vec<String>,
     /// Nothing in the stages has to stay out of the process list.
     may_show: bool,
+    /// Sets the variables that `elevate.sh` reads.
+    pub elevation_variables: String,
 }
 
 impl Wrapper {
@@ -58,25 +62,23 @@ impl Wrapper {
             outlives_client: false,
         };
         let again = word(&inner.reading());
-        let mut stages = Vec::new();
-        if let Some(Elevation { user, .. }) = elevation {
+        let (mut stages, mut elevation_variables) = (Vec::new(), String::new());
+        if let Some(Elevation { user }) = elevation {
             let label = spec.label.as_deref().unwrap_or(spec.program.text());
             let label: String = label.chars().take(LABEL_LENGTH).collect();
-            let own_shell = spec.login || matches!(spec.program, Program::Shell(_));
+            let own_shell =
+                spec.login || matches!(spec.program, Program::Shell(_) | Program::LoginShell);
             let shell = if own_shell { "${SHELL:-/bin/sh}" } else { "/bin/sh" };
-            stages.push(format!(
-                "_c={again} _shell={shell} _user={} _label={}\n{}",
-                word(user),
-                word(&label),
-                compact(include_str!("sudo.sh"))
-            ));
+            elevation_variables =
+                format!("_c={again} _shell={shell} _user={} _label={}", word(user), word(&label));
+            stages.push(format!("{elevation_variables}\n{}", compact(include_str!("elevate.sh"))));
         }
         if spec.login {
             stages.push(format!("_c={again}\n{}", compact(include_str!("login.sh"))));
         }
         let hidden = matches!(spec.program, Program::Shell(_) | Program::Posix(_))
             && guess::seeks_processes(spec.program.text());
-        stages.push(last_stage(spec, hidden));
+        stages.push(last_stage(spec, hidden, elevation.and_then(Elevation::other_user).is_some()));
         // An empty HOME must not turn ~/x into /x.
         let prelude = format!(
             r#"_mark() {{ printf "\036{nonce} %s\037" "$1"; }};_home=${{SSHOPS_HOME:-${{HOME:-/nonexistent}}}};unset _s SSHOPS_HOME;"#
@@ -87,7 +89,7 @@ impl Wrapper {
             ..inner
         };
         let stages = stages.into_iter().map(|stage| format!("{prelude}{stage}")).collect();
-        Self { bootstrap, stages, may_show: spec.env.is_empty() && !hidden }
+        Self { bootstrap, stages, may_show: spec.env.is_empty() && !hidden, elevation_variables }
     }
 
     /// The exec request, after which each stage goes to stdin.
@@ -172,8 +174,8 @@ pub(super) fn dialect(mark: &str) -> Dialect {
 }
 
 /// `hidden` keeps the command out of argv.
-fn last_stage(spec: &Spec, hidden: bool) -> String {
-    let mut steps = Vec::new();
+fn last_stage(spec: &Spec, hidden: bool, is_other_user: bool) -> String {
+    let mut steps = Vec::from_iter(is_other_user.then(|| ENTER_SOME_DIRECTORY.to_owned()));
     if let Some(cwd) = spec.cwd.as_deref().map(quote::path) {
         // dash does not say why cd failed.
         steps.push(format!(
@@ -197,7 +199,11 @@ fn last_stage(spec: &Spec, hidden: bool) -> String {
         steps.push(line.clone());
         return steps.join(";");
     }
-    if spec.cwd.is_none() {
+    if matches!(spec.program, Program::LoginShell) {
+        steps.push(r#"exec "$SHELL" -l"#.to_owned());
+        return steps.join(";");
+    }
+    if spec.cwd.is_none() && !is_other_user {
         // sshd's own warning was dropped with the noise.
         steps.push(
             r#"[ -d "$_home" ]||printf "sshops: the home directory %s is missing, so this runs in %s\n" "$_home" "$PWD" >&2"#
@@ -216,6 +222,8 @@ fn last_stage(spec: &Spec, hidden: bool) -> String {
         // A shell that has read no rc file has nothing to lose, and starts again exactly as sshd
         // would start it. bash and zsh keep their functions and options by using eval.
         if !hidden && !spec.login {
+            // Given a name for $0, BusyBox would word its messages differently.
+            steps.push(r#"[ -z "${BB_ASH_VERSION-}" ]||exec -a "$0" "$SHELL" -c "$_c""#.to_owned());
             steps.push(
                 r#"[ "${BASH_VERSION-}${ZSH_VERSION-}" ]||exec "$SHELL" -c "$_c" "$0""#.to_owned(),
             );

@@ -1,6 +1,7 @@
 //! The arguments that every way of running a command has in common.
 
 use super::{Optional, invalid};
+use crate::terminal::OpenTerminal;
 use crate::{Command, Host, Result, Sudo};
 
 #[derive(Clone)]
@@ -9,6 +10,7 @@ pub struct CommandLine {
     cwd: Option<String>,
     env: Vec<(String, String)>,
     sudo: Sudo,
+    user: Option<String>,
     login: bool,
 }
 
@@ -32,13 +34,29 @@ impl CommandLine {
             .ok_or_else(|| invalid("each env item must read NAME=value"))?;
         let sudo =
             sudo.map_or(Sudo::Auto, |always| if always { Sudo::Always } else { Sudo::Never });
-        Ok(Self { text, cwd, env, sudo, login })
+        Ok(Self { text, cwd, env, sudo, user: None, login })
+    }
+
+    pub fn user(self, user: Option<String>) -> Self {
+        Self { user, ..self }
+    }
+
+    /// With an empty text, the user's shell.
+    pub fn in_terminal(self, host: &Host) -> OpenTerminal {
+        let terminal = host
+            .terminal()
+            .when(!self.text.is_empty(), |terminal| terminal.command(self.text))
+            .sudo_mode(self.sudo)
+            .with(self.user, OpenTerminal::user)
+            .with(self.cwd, OpenTerminal::cwd);
+        self.env.into_iter().fold(terminal, |terminal, (name, value)| terminal.env(name, value))
     }
 
     pub fn on(&self, host: &Host) -> Command {
         let command = host
             .shell(&self.text)
             .sudo_mode(self.sudo)
+            .with(self.user.as_ref(), Command::user)
             .with(self.cwd.as_ref(), Command::cwd)
             .when(self.login, Command::login);
         self.env.iter().fold(command, |command, (name, value)| command.env(name, value))

@@ -198,7 +198,11 @@ fn notes<S: Store>(finished: &Finished<S>, output: &Output, wording: &Wording) -
             "127 means command not found. If it is on the PATH of a login shell, {}",
             wording.use_login
         )),
-        Status::Exited(1..) if says(b"sudo: a terminal is required") => notes.push(format!(
+        Status::Exited(1..) if says(b"doas: a tty is required") => notes.push(format!(
+            "doas wants a password, which it takes only from a terminal. Leave the word out, and {}",
+            wording.use_sudo
+        )),
+        Status::Exited(1..) if says(b": a terminal is required") || says(b": A terminal is required") => notes.push(format!(
             "a sudo got no password. If it stands in a script, {}",
             wording.use_sudo
         )),

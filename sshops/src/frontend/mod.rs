@@ -18,6 +18,7 @@ mod mask;
 mod record;
 mod runtime;
 mod settings;
+mod terminal;
 mod tunnels;
 
 use serde::Serialize;
@@ -36,6 +37,7 @@ pub use many::{Group, ManyReport};
 pub use record::{Published, Recorder, Store};
 pub use runtime::run;
 pub use settings::{MAX_OUTPUT, Settings, Variables};
+pub use terminal::TerminalReport;
 pub use tunnels::{TunnelsReport, tunnel_line};
 
 use crate::fs::Fs;
@@ -83,8 +85,8 @@ pub trait Optional: Sized {
 
 impl<T> Optional for T {}
 
-pub fn files(host: &Host, sudo: bool) -> Fs {
-    host.fs().when(sudo, Fs::sudo)
+pub fn files(host: &Host, sudo: bool, user: Option<&str>) -> Fs {
+    host.fs().when(sudo, Fs::sudo).with(user, Fs::user)
 }
 
 /// Drops items from the end until they fit in `cap` bytes, and says whether it dropped any.

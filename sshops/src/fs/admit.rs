@@ -54,9 +54,8 @@ impl Fs {
     pub(super) fn operation(&self, action: Action, path: &str) -> Result<Operation> {
         remote_path::validate(path).map_err(|error| error.on_host(self.host.name()))?;
         Ok(Operation {
-            sudo: self.elevation.is_some(),
             path: Some(path.to_owned()),
-            ..self.host.operation(action)
+            ..self.host.operation(action).elevated(self.elevation.as_ref())
         })
     }
 

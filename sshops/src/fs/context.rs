@@ -45,6 +45,12 @@ impl Fs {
         Self { elevation: Some(Elevation::root()), ..self }
     }
 
+    /// Acts as this user, who then owns new files. `~` stays the login user's home.
+    #[must_use]
+    pub fn user(self, name: impl Into<String>) -> Self {
+        Self { elevation: Some(Elevation::user(name)), ..self }
+    }
+
     pub(super) fn peer(&self) -> &Arc<Peer> {
         &self.host.peer
     }

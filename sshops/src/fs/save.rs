@@ -86,7 +86,7 @@ impl Save {
         let mut operation =
             self.fs.operation(if edits { Action::Edit } else { Action::Write }, &self.path)?;
         operation.command.clone_from(&self.validate);
-        operation.sudo |= self.validate.as_deref().is_some_and(exec::mentions_sudo);
+        operation.sudo |= self.validate.as_deref().is_some_and(exec::asks_for_elevation);
         let options = [
             self.mode.map(|mode| format!("mode {mode:o}")),
             self.owner.as_ref().map(|owner| format!("owner {owner}")),

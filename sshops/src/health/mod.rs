@@ -13,7 +13,7 @@ use tokio::time::timeout_at;
 use crate::Host;
 use crate::error::{Result, bail};
 use crate::exec::{Chunk, Elevation, Script};
-use crate::policy::{Action, Operation};
+use crate::policy::Action;
 use crate::util::{awaitable, deadline};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(5);
@@ -154,6 +154,11 @@ impl CheckHealth {
         Self { elevation: Some(Elevation::root()), ..self }
     }
 
+    /// Looks as this user, which sees that user's own containers.
+    pub fn user(self, name: impl Into<String>) -> Self {
+        Self { elevation: Some(Elevation::user(name)), ..self }
+    }
+
     async fn run(self) -> Result<Health> {
         let look = async {
             let script = Script::new("health", include_str!("probes.sh")).timeout(PROBE_LIMIT * 6);
@@ -174,10 +179,7 @@ impl CheckHealth {
             Ok(parse::health(&String::from_utf8_lossy(&printed)))
         };
         self.host
-            .guarded(
-                Operation { sudo: self.elevation.is_some(), ..self.host.operation(Action::Health) },
-                look,
-            )
+            .guarded(self.host.operation(Action::Health).elevated(self.elevation.as_ref()), look)
             .await
     }
 }

@@ -121,11 +121,25 @@ esac
 [ -r "$dir/record" ] || fail not_found "there is no job \"$id\". List the host's jobs to see which there are"
 case $verb in
 launch)
+    # SHELL, and the user to become, if any. That user's shell reads its work from stdin.
+    run='"$2" -c "$(cat "$1/command" || echo exit 126)"'
+    if [ "$2" ]; then
+        if command -v sudo >/dev/null; then
+            run='sudo -u "$3" -- sh'
+        elif [ "$(id -u)" = 0 ]; then
+            run='su -s /bin/sh -- "$3"'
+        else
+            doas -n -u "$2" -- sh -c : || fail unsupported "a job as $2 needs sudo, or a doas rule with nopass"
+            run='doas -n -u "$3" -- sh'
+        fi
+        run=$run' -c "$4" sshops-job "$2"'
+    fi
     # Without setsid, job control gives the job a process group of its own.
     if command -v setsid >/dev/null; then detach="setsid"; else detach="nohup" && set -m; fi
     # The runner outlives TERM, to record the exit of a command that does too.
-    $detach sh -c 'trap : TERM; "$2" -c "$(cat "$1/command" || echo exit 126)"; echo "exit $? $(date +%s)" >>"$1/record"' \
-        sshops-job "$dir" "$1" <"$dir/stdin" >>"$dir/log" 2>&1 &
+    $detach sh -c "trap : TERM; $run"'; echo "exit $? $(date +%s)" >>"$1/record"' \
+        sshops-job "$dir" "$1" "$2" 'IFS= read -r s && eval "$(printf %b "$s")"; exit 126' \
+        <"$dir/stdin" >>"$dir/log" 2>&1 &
     runner=$!
     identify $runner
     if ! printf "identity %s\npid %s\n" "$current" $runner >>"$dir/record"; then

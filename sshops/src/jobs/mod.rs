@@ -101,7 +101,8 @@ impl StopJob {
         let elevation = (info.sudo == Sudo::Always).then(Elevation::root);
         let pid = script("stopping", id).elevated(elevation.clone()).run(peer, 4096).await?;
         if let Ok(pid @ 2..) = String::from_utf8_lossy(&pid).trim().parse() {
-            let whom = Whom { elevation, may_be_root: info.sudo == Sudo::Auto };
+            let elevation = elevation.or(info.user.map(Elevation::user));
+            let whom = Whom { elevation, may_be_root: info.sudo == Sudo::Auto, hangs_up: false };
             let gone = exec::stop_processes(peer, vec![pid], whom).await;
             let verb = if gone == Ok(true) { "stopped" } else { "stop_failed" };
             let recorded = script(verb, id).run(peer, 0).await;

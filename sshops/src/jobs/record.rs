@@ -44,6 +44,8 @@ pub struct JobInfo {
     pub duration: Option<u64>,
     #[serde(skip)]
     pub(crate) sudo: Sudo,
+    #[serde(skip)]
+    pub(crate) user: Option<String>,
 }
 
 /// A job's state, with a part of its log.
@@ -166,6 +168,7 @@ impl<'a> Fields<'a> {
             started,
             duration: end.map(|end| end.saturating_sub(started)),
             sudo: sudo.unwrap_or(Sudo::Never),
+            user: self.word("user", 0).map(str::to_owned),
         })
     }
 }

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::record::sudo_word;
 use super::script::script;
 use crate::error::{Effect, ErrorKind, Result, bail, err};
-use crate::exec::{Askpass, Input, Program, Spec, Sudo};
+use crate::exec::{Askpass, ENTER_SOME_DIRECTORY, Elevation, Input, Program, Script, Spec, Sudo};
 use crate::pool::Peer;
+use crate::quote::{self, word};
 use crate::util::random_hex;
 
 /// Gives the job's id.
@@ -18,21 +21,77 @@ pub(crate) async fn start(peer: &Arc<Peer>, spec: &Spec) -> Result<String> {
     if spec.raw || spec.pty.is_some() || spec.timeout.is_some() {
         bail!(InvalidInput, "a job cannot be raw, or have a terminal or a time-out");
     }
+    if matches!(spec.program, Program::LoginShell) {
+        bail!(InvalidInput, "a job needs a command");
+    }
+    let elevation = Elevation::needed(spec.elevation.as_ref(), peer);
+    if let Some(user) = elevation.as_ref().and_then(Elevation::other_user) {
+        return Box::pin(start_as(peer, spec, stdin, user)).await;
+    }
+    let spec = Spec {
+        elevation: spec.elevation.clone().filter(|it| it.other_user().is_none()),
+        ..spec.clone()
+    };
     let sudo = match spec.elevation {
         Some(_) => Sudo::Always,
-        None if Askpass::is_wanted(peer, spec) => Sudo::Auto,
+        None if Askpass::is_wanted(peer, &spec) => Sudo::Auto,
         None => Sudo::Never,
     };
+    let command = spec.program.text().to_owned();
+    create_and_launch(
+        peer,
+        spec,
+        &command,
+        stdin.clone(),
+        format!("sudo {}", sudo_word(sudo)),
+        None,
+    )
+    .await
+}
+
+/// Another user cannot write the record, so the runner stays the login user's and calls sudo
+/// itself. What that user's shell is to do comes as the first line of its input, and so in no argv.
+async fn start_as(peer: &Arc<Peer>, spec: &Spec, stdin: &[u8], user: &str) -> Result<String> {
+    // A refusal or a missing directory is an error of the start, and not a line in the log.
+    let trial = Script::new("job", r#"printf %s "$1"; succeed"#).path("~");
+    let mut trial = trial.elevated(spec.elevation.clone());
+    trial.spec.cwd.clone_from(&spec.cwd);
+    let home = trial.run(peer, 4096).await.map_err(|error| error.with_effect(Effect::Nothing))?;
+    let mut steps = vec![ENTER_SOME_DIRECTORY.to_owned()];
+    steps.push(format!("_home={}", word(&String::from_utf8_lossy(&home))));
+    steps.extend(spec.cwd.iter().map(|cwd| format!("cd {} || exit 126", quote::path(cwd))));
+    steps.extend(spec.env.iter().map(|(name, value)| format!("export {name}={}", word(value))));
+    let login = if spec.login { " -l" } else { "" };
+    steps.push(format!(r#"exec "$1"{login} -c {}"#, word(spec.program.text())));
+    let input = [quote::printf_line(&steps.join(";")).as_bytes(), b"\n", stdin].concat();
+    // The word sudo in its text gets it the password helper.
+    let text = format!("sudo -u {user} {}", spec.program.text());
+    let is_shell = matches!(spec.program, Program::Shell(_));
+    let runner = Spec::new(if is_shell { Program::Shell(text) } else { Program::Posix(text) });
+    let lines = format!("sudo {}\nuser {user}", sudo_word(Sudo::Auto));
+    create_and_launch(peer, runner, spec.program.text(), input.into(), lines, Some(user)).await
+}
+
+async fn create_and_launch(
+    peer: &Arc<Peer>,
+    spec: Spec,
+    command: &str,
+    stdin: Bytes,
+    record_lines: String,
+    user: Option<&str>,
+) -> Result<String> {
     let id = random_hex(4);
-    let create = script("create", &id).arg(spec.program.text()).arg(stdin.len());
-    let create = create.arg(format!("sudo {}", sudo_word(sudo))).input(stdin.clone());
+    let create = script("create", &id).arg(command).arg(stdin.len()).arg(record_lines).input(stdin);
     let users_shell =
         create.run(peer, 4096).await.map_err(|error| error.with_effect(Effect::Nothing))?;
     let users_shell = String::from_utf8_lossy(&users_shell);
     let shell = if matches!(spec.program, Program::Shell(_)) { users_shell.trim() } else { "sh" };
-    match launch(peer, spec.clone(), &id, shell).await {
+    match launch(peer, spec, &id, [shell, user.unwrap_or_default()]).await {
         Ok(()) => Ok(id),
-        Err(error) if error.effect() == Effect::Nothing || error.kind() == ErrorKind::Io => {
+        Err(error)
+            if error.effect() == Effect::Nothing
+                || matches!(error.kind(), ErrorKind::Io | ErrorKind::Unsupported) =>
+        {
             // It keeps a record that has a process.
             let _ = script("discard", &id).run(peer, 0).await;
             Err(error)
@@ -41,12 +100,17 @@ pub(crate) async fn start(peer: &Arc<Peer>, spec: &Spec) -> Result<String> {
     }
 }
 
-async fn launch(peer: &Arc<Peer>, mut spec: Spec, id: &str, shell: &str) -> Result<()> {
+async fn launch(
+    peer: &Arc<Peer>,
+    mut spec: Spec,
+    id: &str,
+    shell_and_user: [&str; 2],
+) -> Result<()> {
     let (mut askpass, _turn) = Askpass::start(peer, &mut spec).await?;
     if let Some(askpass) = &mut askpass {
         askpass.prime().await.map_err(|error| error.with_effect(Effect::Nothing))?;
     }
-    let mut launch = script("launch", id).arg(shell).elevated(spec.elevation);
+    let mut launch = script("launch", id).args(shell_and_user).elevated(spec.elevation);
     launch.spec = Spec {
         label: Some(format!("sshops job {id}: {}", spec.program.text())),
         cwd: spec.cwd,

@@ -50,7 +50,7 @@ impl AuditLog {
 
     fn append(&self, operation: &Operation, outcome: Option<&Outcome>) -> io::Result<()> {
         let status = if let Some(Outcome::Ran(status)) = outcome { Some(status) } else { None };
-        let line = json!({
+        let mut line = json!({
             "version": VERSION,
             "time": humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
             "id": format!("{}-{}", std::process::id(), operation.id),
@@ -70,6 +70,9 @@ impl AuditLog {
             }),
             "exit_code": status.and_then(Status::code),
         });
+        if let Some(user) = &operation.user {
+            line["user"] = json!(user);
+        }
         self.write_line(&line.to_string())
     }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
+use crate::exec::Elevation;
 use crate::remote_path;
 use crate::text::{printable, printable_lines};
 
@@ -63,6 +64,10 @@ pub enum Action {
     ChangeRead,
     /// Undoing a change. A policy is asked about its parts, as for [`Change`](Self::Change).
     Undo,
+    /// Opening a terminal.
+    Terminal,
+    /// Typing into one. [`Operation::command`] is the text.
+    TerminalSend,
 }
 
 /// The kind of access that a call needs. These are the `operations` of a policy file.
@@ -90,7 +95,7 @@ impl Action {
             Trust | Write | Edit | MakeDirectory | Move | Remove | Upload => Access::Write,
             ChangeRead => Access::Read,
             Change | Undo => Access::Write,
-            Exec | JobStart | JobStop => Access::Exec,
+            Terminal | TerminalSend | Exec | JobStart | JobStop => Access::Exec,
             Tunnel | RemoteTunnel => Access::Tunnel,
         }
     }
@@ -146,8 +151,10 @@ pub struct Operation {
     pub action: Action,
     /// The access that is asked for now.
     pub access: Access,
-    /// It runs as root, or its command holds the word `sudo`.
+    /// It runs as root or as another user, or its command holds the word `sudo`, `doas` or `su`.
     pub sudo: bool,
+    /// The user that it runs as, if one is named that is not root.
+    pub user: Option<String>,
     /// The command, or a write's `validate` command.
     pub command: Option<String>,
     /// The names of the variables that are set for the command. They can change what it does.
@@ -173,7 +180,7 @@ impl Operation {
     #[must_use]
     pub fn with_command(self, command: impl Into<String>) -> Self {
         let command = command.into();
-        let sudo = self.sudo || crate::exec::mentions_sudo(&command);
+        let sudo = self.sudo || crate::exec::asks_for_elevation(&command);
         Self { command: Some(command), sudo, ..self }
     }
 
@@ -208,6 +215,7 @@ impl Operation {
             action,
             access: action.access(),
             sudo: false,
+            user: None,
             command: None,
             env: Vec::new(),
             path: None,
@@ -217,9 +225,21 @@ impl Operation {
         }
     }
 
+    pub(crate) fn elevated(self, elevation: Option<&Elevation>) -> Self {
+        let user = elevation.and_then(Elevation::other_user).map(str::to_owned);
+        Self { sudo: elevation.is_some(), user, ..self }
+    }
+
+    pub(super) fn is_terminal(&self) -> bool {
+        matches!(self.action, Action::Terminal | Action::TerminalSend)
+    }
+
     /// What is done, without the host.
     pub(super) fn describe(&self) -> String {
         let mut text = format!("{:?}{}", self.action, if self.sudo { " with sudo" } else { "" });
+        if let Some(user) = &self.user {
+            text += &format!(" as {}", printable(user));
+        }
         if let Some(path) = &self.path {
             text += &format!(" {}", printable(path));
         }

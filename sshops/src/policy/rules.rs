@@ -31,7 +31,7 @@ impl TryFrom<Rule> for Matchable {
     type Error = &'static str;
 
     fn try_from(rule: Rule) -> Result<Self, Self::Error> {
-        let on_files = |access: &AnyCase<Access>| matches!(access.0, Access::Read | Access::Write);
+        let on_files = |name: &AnyCase<Listed>| matches!(name.0, Listed::Read | Listed::Write);
         let no_files =
             rule.operations.as_ref().is_some_and(|listed| !listed.0.iter().any(on_files));
         if no_files && rule.paths.is_some() && rule.command.is_none() {
@@ -59,7 +59,7 @@ impl TryFrom<u32> for Version {
 #[serde(deny_unknown_fields)]
 struct Rule {
     hosts: Option<Hosts>,
-    operations: Option<List<AnyCase<Access>>>,
+    operations: Option<List<AnyCase<Listed>>>,
     sudo: Option<bool>,
     command: Option<CommandPattern>,
     paths: Option<List<PathPattern>>,
@@ -73,6 +73,29 @@ enum Verdict {
     Allow,
     Confirm,
     Deny,
+}
+
+/// An item of `operations`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Listed {
+    Read,
+    Write,
+    Exec,
+    Tunnel,
+    Terminal,
+}
+
+impl Listed {
+    fn covers(self, operation: &Operation) -> bool {
+        match self {
+            Self::Read => operation.access == Access::Read,
+            Self::Write => operation.access == Access::Write,
+            Self::Exec => operation.access == Access::Exec,
+            Self::Tunnel => operation.access == Access::Tunnel,
+            Self::Terminal => operation.is_terminal(),
+        }
+    }
 }
 
 /// One of an enum's names, in any letter case.
@@ -196,16 +219,36 @@ impl Rule {
             && operation.command.as_ref().is_some_and(|command| pattern.0.is_match(command))
     }
 
-    fn matches_but_for_paths(&self, operation: &Operation) -> bool {
+    fn matches_host_and_access(&self, operation: &Operation) -> bool {
         self.hosts
             .as_ref()
             .is_none_or(|hosts| pattern::host_list_matches(&hosts.0, &operation.host))
             && self
                 .operations
                 .as_ref()
-                .is_none_or(|listed| listed.0.contains(&AnyCase(operation.access)))
+                .is_none_or(|listed| listed.0.iter().any(|name| name.0.covers(operation)))
+    }
+
+    fn matches_but_for_paths(&self, operation: &Operation) -> bool {
+        self.matches_host_and_access(operation)
             && self.sudo.is_none_or(|sudo| sudo == operation.sudo)
             && self.matches_command(operation)
+    }
+
+    fn names_terminal(&self) -> bool {
+        self.operations.as_ref().is_some_and(|listed| listed.0.contains(&AnyCase(Listed::Terminal)))
+    }
+
+    fn is_for_terminals(&self) -> bool {
+        self.names_terminal() && self.command.is_none() && self.sudo.is_none()
+    }
+
+    /// Keys can spell any command unseen, so a terminal would be a way round this rule.
+    fn is_evaded_by(&self, operation: &Operation) -> bool {
+        operation.is_terminal()
+            && !self.names_terminal()
+            && (self.command.is_some() || (self.sudo.is_some() && self.paths.is_none()))
+            && self.matches_host_and_access(operation)
     }
 
     fn matches_path(&self, operation: &Operation) -> bool {
@@ -299,7 +342,8 @@ impl Rules {
             self.hosts.is_some() || self.rules.iter().any(|rule| rule.hosts.is_some());
         let excludes = |hosts: &String| !pattern::host_list_matches(hosts, &operation.host);
         let only_reads = operation.access == Access::Read && operation.action != Action::Download;
-        let runs_command = operation.access == Access::Exec && operation.command.is_some();
+        let runs_command = operation.is_terminal()
+            || (operation.access == Access::Exec && operation.command.is_some());
         let local = self.local_files.as_ref().zip(operation.local_path.as_ref());
         if names_hosts && !operation.is_alias {
             Some(Restriction::AliasesOnly)
@@ -363,12 +407,22 @@ impl Policy for Rules {
         if let Some(refusal) = self.refusal(operation) {
             return Decision::Deny(refusal);
         }
-        let matches =
-            |rule: &Rule| rule.matches_but_for_paths(operation) && rule.matches_path(operation);
+        let matches = |rule: &Rule| {
+            rule.is_evaded_by(operation)
+                || (rule.matches_but_for_paths(operation) && rule.matches_path(operation))
+        };
         let Some((index, rule)) = self.rules.iter().enumerate().find(|(_, rule)| matches(rule))
         else {
             return Decision::Allow;
         };
+        if rule.is_evaded_by(operation) {
+            return Decision::Deny(format!(
+                "policy rule {} judges commands, and what is typed into a terminal cannot be \
+                 judged. The owner can allow terminals with an earlier rule that has operations = \
+                 [\"terminal\"]",
+                index + 1
+            ));
+        }
         let reason = format!(
             "policy rule {}: {}",
             index + 1,
@@ -376,6 +430,12 @@ impl Policy for Rules {
         );
         match rule.action.0 {
             Verdict::Allow => Decision::Allow,
+            // Such a rule has had the terminal as a whole approved.
+            Verdict::Confirm
+                if operation.action == Action::TerminalSend && rule.is_for_terminals() =>
+            {
+                Decision::Allow
+            }
             Verdict::Confirm => Decision::Confirm(reason),
             Verdict::Deny => Decision::Deny(reason),
         }

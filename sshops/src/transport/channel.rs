@@ -153,6 +153,10 @@ impl Writer {
         self.send(self.half.exec(true, command)).await
     }
 
+    pub async fn shell(&self) -> bool {
+        self.send(self.half.request_shell(true)).await
+    }
+
     pub async fn subsystem(&self, name: &str) -> bool {
         self.send(self.half.request_subsystem(true, name)).await
     }

@@ -75,7 +75,11 @@ impl Trial<'_> {
         let stopped = async { self.shell("echo $$; exec sleep 300").spawn().await }.await;
         let stopped = async {
             let mut child = stopped?;
-            let Some(sshops::Chunk::Stdout(pid)) = child.next().await else { panic!("no pid") };
+            let pid = loop {
+                if let sshops::Chunk::Stdout(pid) = child.next().await.unwrap() {
+                    break pid;
+                }
+            };
             Ok((text(&pid).trim().parse().unwrap(), child.stop().await?.stopped()))
         };
         self.judge("stop", stopped.await, |_, &(pid, stopped)| stopped && !alive(pid));

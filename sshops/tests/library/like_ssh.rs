@@ -178,7 +178,10 @@ impl<'a> Ssh<'a> {
     }
 
     fn run(&self, command: &str) -> (Vec<u8>, Vec<u8>, Option<i32>) {
-        let out = Self::command(self.0).args(["snow", "--", command]).output().unwrap();
+        let ssh = Self::command(self.0);
+        let mut limited = self.0.command("timeout");
+        limited.arg("30").arg(ssh.get_program()).args(ssh.get_args()).stdin(Stdio::null());
+        let out = limited.args(["snow", "--", command]).output().unwrap();
         (out.stdout, out.stderr, out.status.code())
     }
 }
@@ -232,12 +235,22 @@ fn owned(commands: &[&str]) -> Vec<String> {
     commands.iter().map(|command| command.to_string()).collect()
 }
 
+fn is_comparable(shell: &str, command: &str) -> bool {
+    match shell {
+        // In the C locale it refuses any other text, under `ssh` too.
+        "yash" => command.is_ascii(),
+        _ => true,
+    }
+}
+
 macro_rules! posix_shells {
     ($($shell:ident),*) => {$(
         #[tokio::test]
         async fn $shell() {
             let generated = descriptor_commands().chain(signal_commands());
-            compare(stringify!($shell), owned(POSIX).into_iter().chain(generated).collect()).await;
+            let commands = owned(POSIX).into_iter().chain(generated);
+            let shell = stringify!($shell);
+            compare(shell, commands.filter(|command| is_comparable(shell, command)).collect()).await;
         }
     )*};
 }
@@ -246,8 +259,10 @@ posix_shells!(bash, dash, zsh, busybox, mksh, yash);
 
 /// What is not their syntax must fail in the same way.
 fn foreign_commands() -> impl Iterator<Item = String> {
-    let comparable =
-        |command: &String| !["300", "$$", "env |", "SigIgn"].iter().any(|it| command.contains(it));
+    // These show process ids or ports, or leave a process that keeps `ssh` waiting.
+    let varying =
+        ["300", "$$", "env |", "SigIgn", "& wait", "set -u; echo $unset", "set -x; e", "set -x; s"];
+    let comparable = move |command: &String| !varying.iter().any(|it| command.contains(it));
     owned(POSIX).into_iter().chain(descriptor_commands().step_by(4)).filter(comparable)
 }
 

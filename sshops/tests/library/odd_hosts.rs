@@ -46,6 +46,11 @@ impl Mock {
         mock
     }
 
+    /// Each command, and each piece of input to its shell.
+    pub fn received(&self) -> Vec<String> {
+        self.commands.lock().unwrap().clone()
+    }
+
     pub fn logins(&self) -> usize {
         self.logins.load(Relaxed)
     }
@@ -91,6 +96,39 @@ impl Handler for Mock {
             reply.accept().await;
         }
         Ok(())
+    }
+
+    async fn pty_request(
+        &mut self,
+        id: ChannelId,
+        _: &str,
+        _: u32,
+        _: u32,
+        _: u32,
+        _: u32,
+        _: &[(russh::Pty, u32)],
+        session: &mut Session,
+    ) -> Result<(), Self::Error> {
+        session.channel_success(id)
+    }
+
+    async fn shell_request(
+        &mut self,
+        id: ChannelId,
+        session: &mut Session,
+    ) -> Result<(), Self::Error> {
+        session.channel_success(id)?;
+        session.data(id, b"router#".to_vec())
+    }
+
+    async fn data(
+        &mut self,
+        id: ChannelId,
+        typed: &[u8],
+        session: &mut Session,
+    ) -> Result<(), Self::Error> {
+        self.commands.lock().unwrap().push(text(typed));
+        session.data(id, [typed, b"\nnoon\r\nrouter#"].concat())
     }
 
     async fn exec_request(

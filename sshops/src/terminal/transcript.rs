@@ -1,0 +1,325 @@
+//! Turns what programs write to a terminal into the lines that a person would have read.
+//!
+//! Unlike a screen it keeps long lines whole and loses none off the top. A carriage return or a
+//! cursor movement rewrites what is still in reach, so only the last frame of a progress bar stays.
+
+use std::collections::VecDeque;
+
+use vte::{Params, Perform};
+
+/// A longer line is passed on in parts.
+const MAX_LINE: usize = 64 << 10;
+const TAB_STOP: usize = 8;
+
+pub(super) struct Transcript {
+    columns: usize,
+    rows: usize,
+    /// Lines that can no longer change, each with its line feed, until they are taken.
+    pub finished: String,
+    /// The lines that the cursor can still reach. Never empty.
+    live: VecDeque<Vec<char>>,
+    row: usize,
+    column: usize,
+    /// The last character filled its row, and the cursor has not yet moved to the next.
+    at_margin: bool,
+    /// The start of the first live line, which the reader has had.
+    given: String,
+    /// Typed lines whose echo has yet to come, and is left out.
+    echo: VecDeque<String>,
+    /// The live line at which a program that redraws the whole screen began its frame.
+    frame: Option<usize>,
+    in_alternate_screen: bool,
+    /// From a jump to the last row until the cursor is restored, as for a status line.
+    in_status_line: bool,
+    /// Since this was last reset, something has placed the cursor anywhere on the screen.
+    pub drew_screen: bool,
+}
+
+impl Transcript {
+    pub fn new(columns: u16, rows: u16) -> Self {
+        Self {
+            columns: columns.into(),
+            rows: rows.into(),
+            finished: String::new(),
+            live: [Vec::new()].into(),
+            row: 0,
+            column: 0,
+            at_margin: false,
+            given: String::new(),
+            echo: VecDeque::new(),
+            frame: None,
+            in_alternate_screen: false,
+            in_status_line: false,
+            drew_screen: false,
+        }
+    }
+
+    /// Leaves the echo of `typed` out of what follows.
+    pub fn expect_echo(&mut self, typed: &str) {
+        self.echo = typed.lines().map(|line| line.trim_end().to_owned()).collect();
+    }
+
+    /// Whether the cursor stands behind some text, as after a question.
+    pub fn is_mid_line(&self) -> bool {
+        self.column > 0
+    }
+
+    /// What is not in `finished` yet.
+    pub fn live_text(&self) -> String {
+        let (mut echo, mut text) = (self.echo.clone(), String::new());
+        for (index, line) in self.live.iter().enumerate() {
+            let line = self.unread_part(line, index);
+            if index + 1 < self.live.len() {
+                text.extend(without_echo(&mut echo, &line).iter().flat_map(|line| [line, "\n"]));
+            } else if !echo.front().is_some_and(|typed| typed.starts_with(line.trim_end())) {
+                // Unless it is an echo that has only partly arrived.
+                text += &line;
+            }
+        }
+        text
+    }
+
+    /// Moves everything so far into `finished`. The last line can still grow or be rewritten.
+    pub fn finish_so_far(&mut self) {
+        let text = self.live_text();
+        self.finished += &text;
+        let last = self.live.pop_back().unwrap_or_default();
+        if self.row < self.live.len() {
+            self.column = 0;
+        }
+        if !self.live.is_empty() {
+            self.echo.clear();
+        }
+        self.given = last.iter().collect();
+        (self.live, self.row, self.frame) = ([last].into(), 0, None);
+    }
+
+    /// As [`Transcript::finish_so_far`], and starts afresh, as at a shell's prompt.
+    pub fn finish_all(&mut self) {
+        self.finish_so_far();
+        let finished = std::mem::take(&mut self.finished);
+        *self = Self { finished, ..Self::new(self.columns as u16, self.rows as u16) };
+    }
+
+    /// Forgets the frame of a full-screen program, which the reader gets as a screen.
+    pub fn drop_frame(&mut self) {
+        if let Some(start) = self.frame {
+            self.live.truncate(start);
+            self.live.push_back(Vec::new());
+            self.row = self.live.len() - 1;
+            self.move_to(0);
+        }
+    }
+
+    fn unread_part(&self, line: &[char], index: usize) -> String {
+        let line = String::from_iter(line);
+        line.strip_prefix(&self.given).filter(|_| index == 0).unwrap_or(&line).to_owned()
+    }
+
+    fn is_hidden(&self) -> bool {
+        self.in_alternate_screen || self.in_status_line
+    }
+
+    fn line(&mut self) -> &mut Vec<char> {
+        &mut self.live[self.row]
+    }
+
+    /// Where the cursor's row starts, within a line that wraps.
+    fn row_start(&self) -> usize {
+        (self.column - usize::from(self.at_margin)) / self.columns * self.columns
+    }
+
+    fn move_to(&mut self, column: usize) {
+        (self.column, self.at_margin) = (column.min(MAX_LINE), false);
+    }
+
+    fn down(&mut self) {
+        self.move_to(0);
+        self.row += 1;
+        if self.row == self.live.len() {
+            self.live.push_back(Vec::new());
+        }
+        if self.live.len() > self.rows {
+            let first = self.live.pop_front().unwrap_or_default();
+            let line = self.unread_part(&first, 0);
+            if let Some(line) = without_echo(&mut self.echo, &line) {
+                self.finished.extend([line, "\n"]);
+            }
+            self.given.clear();
+            (self.row, self.frame) = (self.row - 1, self.frame.map(|at| at.saturating_sub(1)));
+        }
+    }
+
+    fn up(&mut self, rows: usize) {
+        let within_line = rows.min(self.row_start() / self.columns);
+        self.move_to(self.column - within_line * self.columns);
+        self.row = self.row.saturating_sub(rows - within_line);
+    }
+
+    /// A new frame takes the place of the last one.
+    fn go_home(&mut self) {
+        if self.frame.is_none() && self.is_mid_line() {
+            self.down();
+        }
+        self.row = *self.frame.get_or_insert(self.row);
+        self.live.truncate(self.row + 1);
+        self.line().clear();
+        self.move_to(0);
+    }
+}
+
+/// `None` if `line` is the echo of the next typed line. A prompt may stand in front of that.
+fn without_echo<'a>(echo: &mut VecDeque<String>, line: &'a str) -> Option<&'a str> {
+    let is_echo = |typed: &String| match &**typed {
+        "" => line.trim().is_empty(),
+        typed => line.trim_end().ends_with(typed),
+    };
+    match echo.front() {
+        Some(typed) if is_echo(typed) => echo.pop_front().and(None),
+        // The program echoes nothing. With more lines typed, its output can come between theirs.
+        Some(_) if echo.len() == 1 => echo.pop_front().and(Some(line)),
+        _ => Some(line),
+    }
+}
+
+impl Perform for Transcript {
+    fn print(&mut self, c: char) {
+        if self.is_hidden() {
+            return;
+        }
+        if self.column >= MAX_LINE {
+            self.finish_all();
+        }
+        let (column, line) = (self.column, &mut self.live[self.row]);
+        if line.len() <= column {
+            line.resize(column + 1, ' ');
+        }
+        line[column] = c;
+        self.column += 1;
+        self.at_margin = self.column.is_multiple_of(self.columns);
+    }
+
+    fn execute(&mut self, byte: u8) {
+        match byte {
+            // A program that never restores the cursor must not hide all that follows.
+            b'\n' if !self.in_alternate_screen => {
+                self.in_status_line = false;
+                self.down();
+            }
+            _ if self.is_hidden() => {}
+            b'\r' => self.move_to(self.row_start()),
+            0x08 => self.move_to(self.column.saturating_sub(1)),
+            b'\t' if self.column >= self.line().len() => self.print('\t'),
+            b'\t' => self.move_to((self.column / TAB_STOP + 1) * TAB_STOP),
+            _ => {}
+        }
+    }
+
+    fn esc_dispatch(&mut self, intermediates: &[u8], _: bool, byte: u8) {
+        if intermediates.is_empty() && byte == b'8' {
+            self.in_status_line = false;
+        }
+    }
+
+    fn csi_dispatch(&mut self, params: &Params, intermediates: &[u8], _: bool, action: char) {
+        let mut numbers = params.iter().map(|param| param.first().copied().unwrap_or(0));
+        let first = usize::from(numbers.next().unwrap_or(0));
+        let (count, column) = (first.max(1), self.column);
+        match (intermediates, action) {
+            (b"?", 'h' | 'l') if matches!(first, 47 | 1047 | 1049) => {
+                self.in_alternate_screen = action == 'h'
+            }
+            ([_, ..], _) => {}
+            _ if self.is_hidden() => {}
+            // apt and others keep their progress on the last row.
+            (_, 'H' | 'f') if first >= self.rows && self.frame.is_none() => {
+                self.in_status_line = true
+            }
+            (_, 'H' | 'f') => {
+                self.drew_screen = true;
+                if first <= 1 {
+                    self.go_home()
+                } else if self.is_mid_line() {
+                    self.down()
+                }
+            }
+            (_, 'A') => self.up(count),
+            (_, 'F') => {
+                self.up(count);
+                self.move_to(self.row_start());
+            }
+            (_, 'B' | 'E') => self.row = (self.row + count).min(self.live.len() - 1),
+            (_, 'C') => self.move_to(column + count.min(self.columns)),
+            (_, 'D') => self.move_to(column.saturating_sub(count).max(self.row_start())),
+            (_, 'G') => self.move_to(self.row_start() + count.min(self.columns) - 1),
+            (_, 'K') => {
+                let from = if first == 0 { column } else { self.row_start() };
+                self.line().truncate(from);
+            }
+            (_, 'J') if first == 0 => {
+                self.line().truncate(column);
+                self.live.truncate(self.row + 1);
+            }
+            (_, 'P') => {
+                let length = self.line().len();
+                self.line().drain(column.min(length)..(column + count).min(length));
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn feed(transcript: &mut Transcript, written: &str) -> String {
+        vte::Parser::new().advance(transcript, written.as_bytes());
+        transcript.finish_so_far();
+        std::mem::take(&mut transcript.finished)
+    }
+
+    fn read(written: &str) -> String {
+        feed(&mut Transcript::new(20, 5), written)
+    }
+
+    #[test]
+    fn colours_and_titles_are_left_out() {
+        assert_eq!(read("\x1b]0;title\x07\x1b[1;31mred\x1b[0m\r\n"), "red\n");
+    }
+
+    #[test]
+    fn only_the_last_frame_of_a_progress_bar_stays() {
+        assert_eq!(read("10%\r50%\r\x1b[K100%\r\n"), "100%\n");
+        assert_eq!(read("a 1\r\nb 1\r\n\x1b[2Aa 2\r\nb 2\r\n"), "a 2\nb 2\n");
+        assert_eq!(read("one\r\n\x1b7\x1b[5;0f[50%]\x1b8two\r\n"), "one\ntwo\n");
+    }
+
+    #[test]
+    fn long_lines_stay_whole_and_none_scrolls_away() {
+        let lines = format!("{}\n", "x".repeat(70)).repeat(9);
+        assert_eq!(read(&lines.replace('\n', "\r\n")), lines);
+    }
+
+    #[test]
+    fn the_echo_and_a_prompt_that_was_read_are_not_repeated() {
+        let mut transcript = Transcript::new(20, 5);
+        assert_eq!(feed(&mut transcript, ">>> "), ">>> ");
+        transcript.expect_echo("print(42)");
+        vte::Parser::new().advance(&mut transcript, b"print(42");
+        assert_eq!(transcript.live_text(), "");
+        assert_eq!(feed(&mut transcript, ")\r\n42\r\n>>> "), "42\n>>> ");
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_input_gives_plain_text(written in "([a\r\n\t\x08é]|\x1b[78]|\x1b\\[[0-9;]{0,3}[A-HJKPf]|\x1b\\[\\?1049[hl]){0,60}", cut in 0usize..200) {
+            let mut transcript = Transcript::new(4, 3);
+            let (head, tail) = written.split_at(written.floor_char_boundary(cut));
+            let text = feed(&mut transcript, head) + &feed(&mut transcript, tail);
+            assert!(!text.contains(['\x1b', '\r', '\x08']));
+        }
+    }
+}
