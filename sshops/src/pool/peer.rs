@@ -124,7 +124,7 @@ impl Peer {
         self.pool.private_peer(&self.route)
     }
 
-    /// Whether its connections serve one tunnel alone.
+    /// Whether its connections serve one tunnel or terminal alone.
     pub fn is_private(&self) -> bool {
         self.lane != 0
     }
