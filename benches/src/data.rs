@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
@@ -27,13 +28,26 @@ pub fn directory(path: &Path, files: usize, size: usize) -> Result<()> {
     Ok((0..files).try_for_each(|n| fs::write(path.join(format!("file-{n}")), random(size)))?)
 }
 
+/// Files of 2 KB and an hour old, spread over 300 folders that lie three deep.
+pub fn tree(path: &Path, files: usize) -> Result<()> {
+    let written = SystemTime::now() - Duration::from_secs(3600);
+    for n in 0..files {
+        let folder = path.join(format!("a{}/b{}/c{}", n % 10, n / 10 % 6, n / 60 % 5));
+        fs::create_dir_all(&folder)?;
+        let mut file = File::create(folder.join(format!("file-{n}")))?;
+        file.write_all(&random(2048))?;
+        file.set_modified(written)?;
+    }
+    Ok(())
+}
+
 /// Compares a file or directory with its original, then removes it for the next turn.
 pub fn check_and_remove(original: &Path, copy: &Path) -> Result<()> {
     compare(original, copy).with_context(|| format!("bad copy at {}", copy.display()))?;
     Ok(if copy.is_dir() { fs::remove_dir_all(copy) } else { fs::remove_file(copy) }?)
 }
 
-fn compare(original: &Path, copy: &Path) -> Result<()> {
+pub fn compare(original: &Path, copy: &Path) -> Result<()> {
     if original.is_dir() {
         ensure!(fs::read_dir(original)?.count() == fs::read_dir(copy)?.count(), "entries differ");
         for entry in fs::read_dir(original)? {

@@ -10,6 +10,7 @@ use sshops::fs::Write;
 
 use crate::aliases::aliases;
 use crate::forward::{Forward, Listen};
+use crate::transfer::{HostPath, TransferOptions};
 
 /// Run commands, edit files and open tunnels on the hosts in your SSH config
 #[derive(Parser)]
@@ -393,9 +394,8 @@ pub enum FileCommand {
         target: Target,
         local: PathBuf,
         remote: String,
-        /// Compare SHA-256
-        #[arg(long)]
-        verify: bool,
+        #[command(flatten)]
+        options: TransferOptions,
     },
     /// Copy a file or a tree from a host
     #[command(after_help = TRANSFER_HELP)]
@@ -404,9 +404,24 @@ pub enum FileCommand {
         target: Target,
         remote: String,
         local: PathBuf,
-        /// Compare SHA-256
+        #[command(flatten)]
+        options: TransferOptions,
+    },
+    /// Copy a file or a tree from one host to another, through this machine
+    #[command(after_help = TRANSFER_HELP)]
+    Copy {
+        #[arg(value_name = "HOST:PATH", value_parser = HostPath::parse)]
+        from: HostPath,
+        #[arg(value_name = "HOST:PATH", value_parser = HostPath::parse)]
+        to: HostPath,
+        /// Act as root on both hosts
         #[arg(long)]
-        verify: bool,
+        sudo: bool,
+        /// Act as this user on both hosts
+        #[arg(long, value_name = "NAME")]
+        user: Option<String>,
+        #[command(flatten)]
+        options: TransferOptions,
     },
 }
 

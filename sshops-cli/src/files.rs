@@ -3,15 +3,15 @@
 use anyhow::Result;
 use console::style;
 use sshops::frontend::{
-    self, Encoding, ListReport, Optional, ReadReport, TransferReport, metadata_lines, printable,
-    printable_lines, written_text,
+    self, Encoding, ListReport, Optional, ReadReport, metadata_lines, printable, printable_lines,
+    written_text,
 };
 use sshops::fs::{
     CreateDir, Entry, FileType, Fs, List, Listing, Matches, Read, Remove, Rename, Search, Stat,
-    Transfer, Write, Written,
+    Write, Written,
 };
 
-use crate::args::{FileCommand, Target};
+use crate::args::{FileCommand, HostArg, Target};
 use crate::context::Context;
 use crate::{editor, input, output};
 
@@ -116,11 +116,16 @@ pub async fn run(context: &Context, command: FileCommand) -> Result<u8> {
             &files(target).await?.remove(path).when(recursive, Remove::recursive).await?,
             |_| Ok(()),
         ),
-        FileCommand::Upload { target, local, remote, verify } => {
-            transfer(context, files(target).await?.upload(local, remote), verify).await
+        FileCommand::Upload { target, local, remote, options } => {
+            options.run(context, files(target).await?.upload(local, remote)).await
         }
-        FileCommand::Download { target, remote, local, verify } => {
-            transfer(context, files(target).await?.download(remote, local), verify).await
+        FileCommand::Download { target, remote, local, options } => {
+            options.run(context, files(target).await?.download(remote, local)).await
+        }
+        FileCommand::Copy { from, to, sudo, user, options } => {
+            let on = |host| files(Target { host: HostArg { host }, sudo, user: user.clone() });
+            let (source, destination) = (on(from.host).await?, on(to.host).await?);
+            options.run(context, source.copy_to(from.path, &destination, to.path)).await
         }
     }
 }
@@ -225,26 +230,4 @@ fn show_matches(context: &Context, found: &Matches) -> Result<u8> {
         output::note("no match");
     }
     Ok(0)
-}
-
-async fn transfer(context: &Context, transfer: Transfer, verify: bool) -> Result<u8> {
-    let bar = context.progress_bar("{bytes}/{total_bytes} {bytes_per_sec} {eta} {msg}");
-    let draw = move |now: sshops::fs::Progress| {
-        if !bar.is_hidden() {
-            bar.set_length(now.total_bytes);
-            bar.set_position(now.bytes);
-            bar.set_message(format!("{}/{} files", now.files, now.total_files));
-        }
-    };
-    let report = TransferReport::new(
-        transfer.when(verify, Transfer::verify).on_progress(draw).await?,
-        usize::MAX,
-    );
-    for skipped in
-        report.done.skipped.iter().filter(|skipped| !skipped.is_unchanged() && !context.json)
-    {
-        output::note(printable(&format!("skipped {}: {}", skipped.path, skipped.reason)));
-    }
-    context.show(&report, |out| writeln!(out, "{}", report.summary()))?;
-    Ok((report.not_copied > 0).into())
 }

@@ -15,6 +15,7 @@ mod manual;
 mod output;
 mod shell;
 mod terminal;
+mod transfer;
 mod tunnel;
 mod wording;
 

@@ -25,6 +25,8 @@ pub const ROWS: &[(&str, Row)] = &[
     ("transfer", transfer::loopback),
     ("transfer-delayed", transfer::delayed),
     ("small-files", transfer::small_files),
+    ("tree", transfer::tree),
+    ("large-tree", transfer::large_tree),
     ("tunnel", tunnel::loopback),
     ("tunnel-delayed", tunnel::delayed),
     ("fan-out", exec::fan_out),
@@ -34,6 +36,7 @@ pub const ROWS: &[(&str, Row)] = &[
     ("growth-config", growth::config),
     ("growth-fan-out", growth::fan_out),
     ("growth-directory", growth::directory),
+    ("growth-tree", growth::tree),
     ("growth-file", growth::file),
     ("growth-output", growth::output),
 ];

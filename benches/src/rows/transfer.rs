@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::data;
 use crate::line::{Line, Target};
-use crate::rig::{Rig, SAME_KEX, run};
+use crate::rig::{Rig, SAME_KEX, run, run_expecting};
 use crate::samples::{Samples, in_turn};
 
 /// One file or tree to be copied in one direction.
@@ -47,6 +47,13 @@ impl<'a> Transfer<'a> {
         }
     }
 
+    fn rsync(&self) -> Result<Command> {
+        let ssh = format!("ssh -F '{}' -o {SAME_KEX}", self.rig.server.config().display());
+        let mut rsync = self.rig.rival("rsync")?;
+        rsync.args(["-a", "-e", &ssh]).args(self.operands("/"));
+        Ok(rsync)
+    }
+
     fn race(&self, rounds: usize, rival: &mut Command) -> Result<[Samples; 2]> {
         let time = |command: &mut Command| {
             let (seconds, _) = run(command)?;
@@ -62,7 +69,7 @@ pub fn loopback(rig: &Rig) -> Result<Vec<Line>> {
 }
 
 pub fn delayed(rig: &Rig) -> Result<Vec<Line>> {
-    large_file(rig, 50, rig.size(256), 3, [3.0, 2.5])
+    large_file(rig, 50, rig.size(256), 3, [3.0, 4.0])
 }
 
 fn large_file(
@@ -97,10 +104,7 @@ pub fn small_files(rig: &Rig) -> Result<Vec<Line>> {
 
     let mut lines = vec![];
     for copy in Transfer::both(rig, host, "many") {
-        let ssh = format!("ssh -F '{}' -o {SAME_KEX}", rig.server.config().display());
-        let mut rsync = rig.rival("rsync")?;
-        let [ours, theirs] =
-            copy.race(3, rsync.args(["-a", "-e", &ssh]).args(copy.operands("/")))?;
+        let [ours, theirs] = copy.race(3, &mut copy.rsync()?)?;
         lines.push(Line::race(
             &work(many, &copy),
             &ours,
@@ -113,4 +117,33 @@ pub fn small_files(rig: &Rig) -> Result<Vec<Line>> {
     let [ours, theirs] = copy.race(2, rig.openssh("scp")?.arg("-r").args(copy.operands("")))?;
     lines.push(Line::race(&work(few, &copy), &ours, "`scp -r`", &theirs, Target::None));
     Ok(lines)
+}
+
+fn against_rsync(files: usize, work: &str, [ours, theirs]: [Samples; 2], target: f64) -> Line {
+    let work = format!("{files} files of 2 KB in 300 folders, {work}, 50 ms");
+    Line::race(&work, &ours, "`rsync -a`", &theirs, Target::AtLeast(target))
+}
+
+pub fn tree(rig: &Rig) -> Result<Vec<Line>> {
+    let (host, files) = (rig.host(50), rig.size(1000));
+    data::tree(&rig.remote("tree"), files)?;
+    let race = |copy: &Transfer| {
+        Ok(against_rsync(files, copy.verb, copy.race(3, &mut copy.rsync()?)?, 1.2))
+    };
+    Transfer::both(rig, host, "tree").iter().map(race).collect()
+}
+
+pub fn large_tree(rig: &Rig) -> Result<Vec<Line>> {
+    let (host, files) = (rig.host(50), rig.size(10_000));
+    data::tree(&rig.remote("tree"), files)?;
+    let [_, copy] = Transfer::both(rig, host, "tree");
+    let new = copy.race(3, &mut copy.rsync()?)?;
+    run(&mut copy.rsync()?)?;
+    let mut ours = || run_expecting(&mut copy.sshops(), &format!("{files} unchanged"));
+    let again = in_turn(rig.rounds(3), [&mut ours, &mut || Ok(run(&mut copy.rsync()?)?.0)])?;
+    data::compare(&copy.from, &copy.to)?;
+    Ok(vec![
+        against_rsync(files, "upload", new, 1.1),
+        against_rsync(files, "none changed", again, 1.2),
+    ])
 }

@@ -71,3 +71,15 @@ fn edit_saves_or_else_keeps_the_text() {
     }
     assert_eq!(read(&file), "theirs\n");
 }
+
+#[test]
+fn copy_mirrors_a_tree_between_hosts_and_names_the_changes() {
+    let server = Server::start();
+    server.add_host("rain", "");
+    for name in ["a/new", "a/debug.log", "b/old"] {
+        put(server.home().join(name), 0o644, "x");
+    }
+    let printed =
+        sshops(&server, &["copy", "snow:a", "rain:b", "--delete", "--exclude", "*.log"]).ok();
+    assert_eq!(Vec::from_iter(printed.lines().skip(1)), ["added new", "deleted old"]);
+}

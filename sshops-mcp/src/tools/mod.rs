@@ -39,6 +39,7 @@ pub fn all() -> Vec<Entry> {
         Entry::of::<guarded::UndoChange>(),
         Entry::of::<transfers::Upload>(),
         Entry::of::<transfers::Download>(),
+        Entry::of::<transfers::CopyBetweenHosts>(),
         Entry::of::<tunnels::Open>(),
         Entry::of::<tunnels::Tunnels>(),
         Entry::of::<tunnels::Stop>(),

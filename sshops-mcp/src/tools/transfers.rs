@@ -1,10 +1,10 @@
-//! Copying between this machine and a host.
+//! Copying between this machine and a host, and between two hosts.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sshops::Result;
 use sshops::frontend::{Optional, TransferReport, printable};
-use sshops::fs::Transfer;
+use sshops::fs::{Fs, Transfer};
 
 use super::lines;
 use crate::tool::{Call, Tool, about};
@@ -12,26 +12,45 @@ use crate::tool::{Call, Tool, about};
 #[derive(Deserialize, JsonSchema)]
 struct Ends {
     host: String,
-    /// On this machine, below the server's local root
+    /// Below the server's local root
     local_path: String,
     remote_path: String,
-    /// Compare SHA-256
+    #[serde(flatten)]
+    options: Options,
+}
+
+// Three tools list these, so ssh_upload's description explains them once.
+#[derive(Deserialize, JsonSchema)]
+struct Options {
+    exclude: Option<Vec<String>>,
+    gitignore: Option<bool>,
+    delete: Option<bool>,
+    dry_run: Option<bool>,
+    in_place: Option<bool>,
+    modes: Option<bool>,
     verify: Option<bool>,
-    /// As root on the host
     sudo: Option<bool>,
     user: Option<String>,
 }
 
-impl Ends {
-    async fn run(&self, transfer: Transfer, call: &Call) -> Result<TransferReport> {
+impl Options {
+    async fn files(&self, host: &str, call: &Call) -> Result<Fs> {
+        call.files(host, self.sudo, self.user.as_deref()).await
+    }
+
+    async fn run(self, transfer: Transfer, call: &Call) -> Result<TransferReport> {
         let report = call.progress.clone();
         report.send_replace(Some((0, 0)));
         let transfer = transfer
+            .exclude(self.exclude.unwrap_or_default())
+            .when(self.gitignore == Some(true), Transfer::gitignore)
+            .when(self.delete == Some(true), Transfer::delete)
+            .when(self.dry_run == Some(true), Transfer::dry_run)
+            .when(self.in_place == Some(true), Transfer::in_place)
+            .when(self.modes == Some(true), Transfer::modes)
+            .when(self.verify == Some(true), Transfer::verify)
             .on_progress(move |now| _ = report.send_replace(Some((now.bytes, now.total_bytes))));
-        Ok(TransferReport::new(
-            transfer.when(self.verify == Some(true), Transfer::verify).await?,
-            call.cap(),
-        ))
+        Ok(TransferReport::new(transfer.await?, call.cap()))
     }
 }
 
@@ -41,12 +60,13 @@ fn describe(report: &TransferReport) -> String {
         .map(|skipped| printable(&format!("skipped {}: {}", skipped.path, skipped.reason)))
         .collect();
     let cut = (skipped.len() < report.not_copied).then(|| "truncated".to_owned());
-    lines([report.summary()].into_iter().chain(skipped), "", cut)
+    lines([report.summary()].into_iter().chain(skipped).chain(report.changes(usize::MAX)), "", cut)
 }
 
-/// Copy a local file or tree to a host, of any size. remote_path names the copy itself; only a file
-/// copied to an existing directory lands inside it. Replaces files that differ, each whole or not
-/// at all. For text that you have at hand, use ssh_write_file.
+/// Sync a local file or tree to a host. remote_path names the copy itself; only a file copied to an
+/// existing directory lands inside it. Replaces files that differ, each atomically unless in_place.
+/// exclude takes gitignore patterns; gitignore obeys .gitignore files and omits .git; delete removes
+/// what the source lacks, sparing the excluded; modes updates permissions; verify compares SHA-256.
 #[derive(Deserialize, JsonSchema)]
 pub struct Upload(Ends);
 
@@ -55,14 +75,9 @@ impl Tool for Upload {
     type Output = TransferReport;
 
     async fn call(self, call: &Call) -> Result<TransferReport> {
-        let Self(ends) = self;
-        ends.run(
-            call.files(&ends.host, ends.sudo, ends.user.as_deref())
-                .await?
-                .upload(&ends.local_path, &ends.remote_path),
-            call,
-        )
-        .await
+        let Ends { host, local_path, remote_path, options } = self.0;
+        let transfer = options.files(&host, call).await?.upload(local_path, remote_path);
+        options.run(transfer, call).await
     }
 
     fn text(report: &TransferReport) -> String {
@@ -74,9 +89,7 @@ impl Tool for Upload {
     }
 }
 
-/// Copy a file or tree from a host to this machine, of any size. local_path names the copy itself;
-/// only a file copied to an existing directory lands inside it. Replaces local files that differ.
-/// To look at text, use ssh_read_file.
+/// As ssh_upload, from a host to this machine. To look at text, use ssh_read_file.
 #[derive(Deserialize, JsonSchema)]
 pub struct Download(Ends);
 
@@ -85,14 +98,39 @@ impl Tool for Download {
     type Output = TransferReport;
 
     async fn call(self, call: &Call) -> Result<TransferReport> {
-        let Self(ends) = self;
-        ends.run(
-            call.files(&ends.host, ends.sudo, ends.user.as_deref())
-                .await?
-                .download(&ends.remote_path, &ends.local_path),
-            call,
-        )
-        .await
+        let Ends { host, local_path, remote_path, options } = self.0;
+        let transfer = options.files(&host, call).await?.download(remote_path, local_path);
+        options.run(transfer, call).await
+    }
+
+    fn text(report: &TransferReport) -> String {
+        describe(report)
+    }
+
+    fn failed(report: &TransferReport) -> bool {
+        report.failed()
+    }
+}
+
+/// As ssh_upload, from one host to another. sudo and user apply to both.
+#[derive(Deserialize, JsonSchema)]
+pub struct CopyBetweenHosts {
+    from_host: String,
+    from_path: String,
+    to_host: String,
+    to_path: String,
+    #[serde(flatten)]
+    options: Options,
+}
+
+impl Tool for CopyBetweenHosts {
+    about!("ssh_copy", "Copy between hosts", Overwrites, Upload);
+    type Output = TransferReport;
+
+    async fn call(self, call: &Call) -> Result<TransferReport> {
+        let from = self.options.files(&self.from_host, call).await?;
+        let to = self.options.files(&self.to_host, call).await?;
+        self.options.run(from.copy_to(self.from_path, &to, self.to_path), call).await
     }
 
     fn text(report: &TransferReport) -> String {

@@ -20,6 +20,7 @@ mod released;
 mod sdks;
 mod ssh_setup;
 mod support;
+mod sync;
 mod tasks;
 mod terminals;
 mod tunnels;

@@ -33,7 +33,7 @@ fn schemas_are_flat_small_and_annotated() {
     assert_eq!(
         with("destructiveHint"),
         "exec exec_many terminal terminal_send job_start job_stop write_file edit_file move remove change undo upload \
-         download tunnel_stop"
+         download copy tunnel_stop"
     );
 }
 

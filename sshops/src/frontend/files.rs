@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{fit, invalid, name_of};
-use crate::fs::{FileType, Listing, Metadata, Read, Transferred, Written};
+use crate::fs::{FileType, Listing, Metadata, Read, Written};
 use crate::{Result, text};
 
 /// What an entry's mode, size and time take on a line.
@@ -203,47 +203,4 @@ pub fn metadata_lines(metadata: &Metadata) -> Vec<(&'static str, String)> {
         ("sha256", metadata.sha256.clone()),
     ];
     lines.into_iter().filter_map(|(name, value)| Some((name, text::printable(&value?)))).collect()
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct TransferReport {
-    #[serde(flatten)]
-    pub done: Transferred,
-    /// How many were skipped as unchanged.
-    pub unchanged: usize,
-    /// How many were skipped for another reason.
-    pub not_copied: usize,
-    /// `skipped` does not name them all.
-    pub truncated: bool,
-}
-
-impl TransferReport {
-    pub fn new(mut done: Transferred, cap: usize) -> Self {
-        let unchanged = done.skipped.iter().filter(|skipped| skipped.is_unchanged()).count();
-        let not_copied = done.skipped.len() - unchanged;
-        let truncated =
-            fit(&mut done.skipped, cap, |skipped| skipped.path.len() + skipped.reason.len() + 24);
-        Self { done, unchanged, not_copied, truncated }
-    }
-
-    /// Nothing at all could be copied.
-    pub fn failed(&self) -> bool {
-        self.not_copied > 0 && self.done.files == 0 && self.unchanged == 0
-    }
-
-    pub fn summary(&self) -> String {
-        let Transferred { files, bytes, duration, .. } = self.done;
-        let counts = [(self.unchanged, "unchanged"), (self.not_copied, "skipped")]
-            .into_iter()
-            .filter(|(count, _)| *count > 0);
-        let mut rest: String = counts.map(|(count, what)| format!("; {count} {what}")).collect();
-        if !self.done.unchecked.is_empty() {
-            rest += &format!("; unchecked in replaced files: {}", self.done.unchecked.join(", "));
-        }
-        format!(
-            "copied {files} file{} ({}) in {duration} s{rest}",
-            if files == 1 { "" } else { "s" },
-            super::size(bytes)
-        )
-    }
 }

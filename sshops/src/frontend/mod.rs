@@ -19,6 +19,7 @@ mod record;
 mod runtime;
 mod settings;
 mod terminal;
+mod transfer;
 mod tunnels;
 
 use serde::Serialize;
@@ -27,9 +28,7 @@ pub use change::{ChangeGroup, ChangeReport, changes_text, fit_changes};
 pub use command_line::CommandLine;
 pub use error::{ErrorReport, Wording};
 pub use exec::{ExecReport, background_note, signal_text, stop_text};
-pub use files::{
-    Encoding, ListReport, ReadReport, TransferReport, metadata_lines, parse_mode, written_text,
-};
+pub use files::{Encoding, ListReport, ReadReport, metadata_lines, parse_mode, written_text};
 pub use health::health_text;
 pub use hosts::HostsReport;
 pub use jobs::{JobReport, JobsReport, job_summary};
@@ -38,6 +37,7 @@ pub use record::{Published, Recorder, Store};
 pub use runtime::run;
 pub use settings::{MAX_OUTPUT, Settings, Variables};
 pub use terminal::TerminalReport;
+pub use transfer::TransferReport;
 pub use tunnels::{TunnelsReport, tunnel_line};
 
 use crate::fs::Fs;

@@ -75,7 +75,7 @@ copy_attributes() {
     fi
     if [ "$had_content" ] && [ ! -s "$2" ]; then
         require "$2"
-        fail unsupported "cp on the host is too old to copy attributes. Use a write or an edit with in_place"
+        fail unsupported "cp on the host is too old to copy attributes. Use in_place"
     fi
     if [ "$acl" = lost ] && [ "$4" = yes ]; then set -- "$1" "$2" 600; fi
     chmod "$3" "$2" || { require "$2"; fail io "the mode could not be set"; }

@@ -14,8 +14,8 @@ use crate::{Host, text};
 /// ([`Fs::open`], [`Fs::create`]), or by [`Fs::upload`] and [`Fs::download`].
 pub const MAX_IN_MEMORY: u64 = 256 << 20;
 
-/// A hint that names its operations, since an upload meets the same errors and lacks the option.
-pub(super) const IN_PLACE: &str = "a write or an edit with in_place";
+/// The option that writes, edits and transfers have for files that a rename cannot serve.
+pub(super) const IN_PLACE: &str = "in_place";
 
 /// The files of one host.
 ///

@@ -1,5 +1,6 @@
 //! The SHA-256 of a remote file. Each method has deadlines of its own, which grow with the file.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,11 +8,12 @@ use ring::digest::{Context, SHA256};
 
 use super::context::{Fs, MAX_IN_MEMORY};
 use crate::error::{ErrorKind, Result};
-use crate::exec;
+use crate::exec::{self, Script};
 use crate::sftp::{Handle, OpenMode, Sftp};
 
 /// Below this, fetching the file is quicker than starting a shell.
 const WORTH_A_SHELL: u64 = 1 << 20;
+pub(super) const MIB: u64 = 1 << 20;
 const BLOCK: u64 = 4 << 20;
 /// The slowest disk that we wait for, in bytes per second.
 const SLOW_DISK: u64 = 10 << 20;
@@ -19,8 +21,44 @@ const SLOW_DISK: u64 = 10 << 20;
 const WHOLE: &str = r#"{ sha256sum || shasum -a 256; } <"$1" && succeed"#;
 /// If head fails, the digest is that of other bytes. So only an equal digest proves anything.
 const START: &str = r#"head -c "$2" <"$1" | { sha256sum || shasum -a 256; } && succeed"#;
+/// One line for each of `$3` blocks of `$2` MiB. Here too, only an equal digest proves anything.
+const BLOCKS: &str = r#"n=0
+while [ "$n" -lt "$3" ]; do
+    dd if="$1" bs=1048576 skip=$((n * $2)) count="$2" 2>/dev/null | { sha256sum || shasum -a 256; }
+    n=$((n + 1))
+done
+succeed"#;
 
 impl Fs {
+    /// Of the file's first `count` blocks of `size` bytes, a whole number of MiB.
+    pub(super) async fn block_digests(
+        &self,
+        sftp: &Arc<Sftp>,
+        path: &str,
+        size: u64,
+        count: u64,
+    ) -> Result<Vec<String>> {
+        let mut digests = self.block_digests_by_shell(path, size, count).await?;
+        if digests.is_empty() {
+            let file = self.in_time(sftp, sftp.open(path, OpenMode::Read)).await?;
+            for start in (0..count).map(|index| index * size) {
+                digests.push(self.digest_of_range(&file, size * count, start..start + size).await?);
+            }
+        }
+        Ok(digests)
+    }
+
+    /// None at all if a shell cannot give them.
+    pub(super) async fn block_digests_by_shell(
+        &self,
+        path: &str,
+        size: u64,
+        count: u64,
+    ) -> Result<Vec<String>> {
+        let script = self.script("checksums", BLOCKS).path(path).args([size / MIB, count]);
+        self.run_digests(script, size * count).await
+    }
+
     /// `size` is what the file is thought to have.
     pub(super) async fn digest(&self, sftp: &Arc<Sftp>, path: &str, size: u64) -> Result<String> {
         if let Some(digest) = self.digest_by_shell(path, size, false).await? {
@@ -39,23 +77,29 @@ impl Fs {
         size: u64,
         only_start: bool,
     ) -> Result<Option<String>> {
+        let script = self.script("checksum", if only_start { START } else { WHOLE });
+        Ok(self.run_digests(script.path(path).arg(size), size).await?.into_iter().next())
+    }
+
+    /// The digests that `script` prints after reading `size` bytes.
+    async fn run_digests(&self, script: Script, size: u64) -> Result<Vec<String>> {
         if size < WORTH_A_SHELL {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let facts = Box::pin(exec::facts(self.peer())).await.ok().flatten();
         if !facts.is_some_and(|facts| facts.has("sha256sum") || facts.has("shasum")) {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let limit = self.limit().saturating_add(Duration::from_secs(size / SLOW_DISK));
-        let script = self.script("checksum", if only_start { START } else { WHOLE });
-        match Box::pin(script.path(path).arg(size).timeout(limit).run(self.peer(), 256)).await {
+        match Box::pin(script.timeout(limit).run(self.peer(), 16 << 10)).await {
             Ok(printed) => {
-                let digest =
-                    printed.get(..64).filter(|digest| digest.iter().all(u8::is_ascii_hexdigit));
-                Ok(digest.map(|digest| String::from_utf8_lossy(digest).into_owned()))
+                let digests = printed.split(|&byte| byte == b'\n').map_while(|line| {
+                    line.get(..64).filter(|digest| digest.iter().all(u8::is_ascii_hexdigit))
+                });
+                Ok(digests.map(|digest| String::from_utf8_lossy(digest).into_owned()).collect())
             }
             Err(error) if error.kind() == ErrorKind::Disconnected => Err(error),
-            Err(_) => Ok(None),
+            Err(_) => Ok(Vec::new()),
         }
     }
 
@@ -66,8 +110,12 @@ impl Fs {
         size: u64,
         most: u64,
     ) -> Result<String> {
-        let mut context = Context::new(&SHA256);
-        for offset in (0..most).step_by(BLOCK as usize) {
+        self.digest_of_range(file, size, 0..most).await
+    }
+
+    async fn digest_of_range(&self, file: &Handle, size: u64, range: Range<u64>) -> Result<String> {
+        let (mut context, most) = (Context::new(&SHA256), range.end);
+        for offset in range.step_by(BLOCK as usize) {
             let read = file.read(offset, BLOCK.min(most - offset), size);
             let block = self.in_time(&file.sftp, read).await?;
             context.update(&block);

@@ -51,7 +51,7 @@ pub(super) async fn overwrite(
     fs.peer().spawn(write).await.map_err(|error| err!(Io, "{error}"))?
 }
 
-fn torn(error: Error) -> Error {
+pub(super) fn torn(error: Error) -> Error {
     error.with_effect(Effect::Unknown).append(
         ". The file was being written in place, and may be part old and part new: write it again",
     )

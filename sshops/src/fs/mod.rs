@@ -50,6 +50,7 @@ pub use save::Written;
 pub use search::{Match, Matches, Search};
 pub use skipped::Skipped;
 pub use stat::{Metadata, Stat};
+use transfer::End;
 pub use transfer::{Progress, Transfer, Transferred};
 pub use write::Write;
 pub use writer::{Create, Writer};
@@ -123,11 +124,17 @@ impl Fs {
     /// Copies a file or a tree to the host. `remote` names the copy itself; only a file that is
     /// copied to an existing directory lands inside it.
     pub fn upload(&self, local: impl Into<PathBuf>, remote: impl Into<String>) -> Transfer {
-        Transfer::new(self.clone(), transfer::Direction::Up, local.into(), remote.into())
+        Transfer::new(End::Local(local.into()), End::Remote(self.clone(), remote.into()))
     }
 
     /// Copies a file or a tree from the host. `local` is read as `remote` is in [`Fs::upload`].
     pub fn download(&self, remote: impl Into<String>, local: impl Into<PathBuf>) -> Transfer {
-        Transfer::new(self.clone(), transfer::Direction::Down, local.into(), remote.into())
+        Transfer::new(End::Remote(self.clone(), remote.into()), End::Local(local.into()))
+    }
+
+    /// Copies a file or a tree from this host to another, through this machine's memory. The hosts
+    /// need not reach each other. `to` is read as `remote` is in [`Fs::upload`].
+    pub fn copy_to(&self, from: impl Into<String>, other: &Fs, to: impl Into<String>) -> Transfer {
+        Transfer::new(End::Remote(self.clone(), from.into()), End::Remote(other.clone(), to.into()))
     }
 }

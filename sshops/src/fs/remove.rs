@@ -151,7 +151,7 @@ async fn survey(sftp: &Arc<Sftp>, root: &str) -> Result<Vec<Found>> {
         None => {
             let directories = found.iter().filter(|entry| entry.attrs.kind == FileType::Dir);
             let paths = directories.map(|entry| join(root, &entry.name)).chain([root.to_owned()]);
-            sftp.first_on_another_mount(split(root).0, paths.collect()).await?
+            sftp.on_other_mounts(split(root).0, paths.collect()).await?.into_iter().next()
         }
     };
     if let Some(mount) = mount {

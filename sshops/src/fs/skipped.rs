@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 pub(super) const UNCHANGED: &str = "unchanged";
+/// How the reason begins for what `delete` should have removed.
+pub(super) const NOT_DELETED: &str = "not deleted: ";
 
 /// Something that a transfer or a search left out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,5 +25,11 @@ impl Skipped {
     /// Whether it was left out only because the copy is up to date.
     pub fn is_unchanged(&self) -> bool {
         self.reason == UNCHANGED
+    }
+
+    /// Whether it is still in the copy although [`delete`](super::Transfer::delete) should have
+    /// removed it.
+    pub fn is_not_deleted(&self) -> bool {
+        self.reason.starts_with(NOT_DELETED)
     }
 }

@@ -42,9 +42,20 @@ impl Staging<'_> {
         source: Source<'_>,
         inspection: impl Future<Output = Result<Option<Inspection>>>,
     ) -> Result<Staged> {
+        self.stage_in(None, source, inspection).await
+    }
+
+    /// As [`Staging::stage`], in the file that [`Staging::begin`] has made, if it has.
+    pub async fn stage_in(
+        &self,
+        begun: Option<(Temporary, Handle)>,
+        source: Source<'_>,
+        inspection: impl Future<Output = Result<Option<Inspection>>>,
+    ) -> Result<Staged> {
         // A write that makes a new file rests on no old content, so its search need not wait.
         let search = if self.target.existing.is_none() { self.search } else { 0 };
-        let (staged, listed) = tokio::join!(self.create(source, inspection), self.list(search));
+        let (staged, listed) =
+            tokio::join!(self.create(begun, source, inspection), self.list(search));
         let mut staged = staged?;
         staged.rivals.extend(listed);
         staged.rivals.retain(|rival| *rival != staged.file.path);
@@ -59,23 +70,30 @@ impl Staging<'_> {
         self.settings.mode.or(self.target.existing.map(|old| old.mode))
     }
 
-    async fn create(
-        &self,
-        source: Source<'_>,
-        inspection: impl Future<Output = Result<Option<Inspection>>>,
-    ) -> Result<Staged> {
+    /// Creates the empty file at `path`.
+    pub async fn begin(&self, path: String) -> Result<(Temporary, Handle)> {
         let target = &self.target.path;
         // A new file with no mode asked for is as readable from the start as it will be in the end.
         let first_mode = if self.mode().is_some() { 0o600 } else { 0o666 };
-        let (file, handle) = match Temporary::create(self.fs, self.sftp, target, first_mode).await {
-            Ok(created) => created,
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Err(backend::no_directory(target));
-            }
+        match Temporary::create_at(self.fs, self.sftp, path, target, first_mode).await {
+            Ok(created) => Ok(created),
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(backend::no_directory(target)),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                return Err(backend::closed_directory(target));
+                Err(backend::closed_directory(target))
             }
-            Err(error) => return Err(self.explain(None, error).await),
+            Err(error) => Err(self.explain(None, error).await),
+        }
+    }
+
+    async fn create(
+        &self,
+        begun: Option<(Temporary, Handle)>,
+        source: Source<'_>,
+        inspection: impl Future<Output = Result<Option<Inspection>>>,
+    ) -> Result<Staged> {
+        let (file, handle) = match begun {
+            Some(begun) => begun,
+            None => self.begin(temporary::new_staged_path(&self.target.path)).await?,
         };
         match self.build(&handle, &file.path, source, inspection).await {
             Ok((unchecked, rivals)) => Ok(Staged { file, unchecked, rivals }),

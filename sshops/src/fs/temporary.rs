@@ -20,7 +20,9 @@ use crate::sftp::{Handle, OpenMode, Sftp};
 use crate::util::random_hex;
 
 const PREFIX: &str = ".sshops-";
-const TOKEN_DIGITS: usize = 12;
+pub(super) const TOKEN_DIGITS: usize = 12;
+/// The start of a token can mark the source, for a transfer that may be resumed.
+pub(super) const MARK_DIGITS: usize = 6;
 const KEPT_OF_NAME: usize = 100;
 /// Replies asked for at once. Each holds about 100 names.
 const LISTING_BATCH: usize = 8;
@@ -40,6 +42,10 @@ pub(super) fn staged_path(target: &str, token: &str) -> String {
 /// A new name beside `target`. It is hidden, so that `include *` passes over it.
 pub(super) fn new_staged_path(target: &str) -> String {
     staged_path(target, &random_hex(TOKEN_DIGITS / 2))
+}
+
+pub(super) fn marked_path(target: &str, mark: &str) -> String {
+    staged_path(target, &format!("{mark}{}", random_hex((TOKEN_DIGITS - MARK_DIGITS) / 2)))
 }
 
 pub(super) fn is_token(text: &str) -> bool {
@@ -96,13 +102,15 @@ pub(super) struct Temporary {
     fs: Fs,
     pub sftp: Arc<Sftp>,
     pub path: String,
+    /// If one of these sessions breaks, the file stays, so that its transfer can be resumed.
+    pub kept_if_broken: Vec<Arc<Sftp>>,
     kept: bool,
 }
 
 impl Temporary {
     /// To be made before the file is, so that a cancel in between leaves nothing.
     pub fn new(fs: &Fs, sftp: &Arc<Sftp>, path: String) -> Self {
-        Self { fs: fs.clone(), sftp: sftp.clone(), path, kept: false }
+        Self { fs: fs.clone(), sftp: sftp.clone(), path, kept_if_broken: Vec::new(), kept: false }
     }
 
     /// Creates an empty staged file for `target`. The handle's errors name the target.
@@ -112,7 +120,17 @@ impl Temporary {
         target: &str,
         mode: u32,
     ) -> Result<(Self, Handle)> {
-        let mut temporary = Self::new(fs, sftp, new_staged_path(target));
+        Self::create_at(fs, sftp, new_staged_path(target), target, mode).await
+    }
+
+    pub async fn create_at(
+        fs: &Fs,
+        sftp: &Arc<Sftp>,
+        path: String,
+        target: &str,
+        mode: u32,
+    ) -> Result<(Self, Handle)> {
+        let mut temporary = Self::new(fs, sftp, path);
         // In a task, so that the removal cannot overtake the creation.
         let create = fs.peer().spawn(async move {
             let opened = temporary.sftp.open(&temporary.path, OpenMode::Create(mode)).await;
@@ -125,6 +143,10 @@ impl Temporary {
         Ok((temporary, handle))
     }
 
+    fn can_be_resumed(&self) -> bool {
+        self.kept_if_broken.iter().any(|sftp| sftp.is_broken())
+    }
+
     pub fn keep(mut self) {
         self.kept = true;
     }
@@ -132,6 +154,9 @@ impl Temporary {
     /// Removes the file now, so that an error is not reported while it still lies there. Says
     /// whether someone else had removed it.
     pub async fn discard(mut self) -> bool {
+        if self.can_be_resumed() {
+            return false;
+        }
         let removal = self.sftp.remove_file(&self.path);
         let removed = tokio::select! {
             biased;
@@ -145,7 +170,7 @@ impl Temporary {
 
 impl Drop for Temporary {
     fn drop(&mut self) {
-        if self.kept {
+        if self.kept || self.can_be_resumed() {
             return;
         }
         let (fs, sftp, path) = (self.fs.clone(), self.sftp.clone(), std::mem::take(&mut self.path));

@@ -37,6 +37,30 @@ impl Watchdog {
         sftp: &Sftp,
         work: Pin<Box<impl Future<Output = Result<T>>>>,
     ) -> Result<T> {
+        self.watch_sessions(&[(fs, sftp)], work).await
+    }
+
+    /// For work on several hosts. The longest of their limits counts.
+    pub async fn watch_all<T>(
+        &self,
+        sessions: &[(Fs, Arc<Sftp>)],
+        work: Pin<Box<impl Future<Output = Result<T>>>>,
+    ) -> Result<T> {
+        let mut borrowed = Vec::new();
+        for (fs, sftp) in sessions {
+            borrowed.push((fs, &**sftp));
+        }
+        self.watch_sessions(&borrowed, work).await
+    }
+
+    async fn watch_sessions<T>(
+        &self,
+        sessions: &[(&Fs, &Sftp)],
+        work: Pin<Box<impl Future<Output = Result<T>>>>,
+    ) -> Result<T> {
+        let Some(&(fs, sftp)) = sessions.iter().max_by_key(|(fs, _)| fs.limit()) else {
+            return work.await;
+        };
         self.note_progress();
         let stall = async {
             loop {
@@ -44,13 +68,15 @@ impl Watchdog {
                 if Arc::strong_count(&self.pauses) > 1 {
                     self.note_progress();
                 } else if lock(&self.last_progress).elapsed() >= fs.limit() {
-                    return;
+                    // Before the work is dropped, so that it can tell this from a cancel.
+                    sessions.iter().for_each(|(_, sftp)| sftp.mark_stalled());
+                    return fs.timed_out(sftp);
                 }
             }
         };
         tokio::select! {
             result = work => result,
-            () = stall => Err(fs.timed_out(sftp)),
+            error = stall => Err(error),
         }
     }
 }

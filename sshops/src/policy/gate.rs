@@ -138,6 +138,17 @@ impl Ticket {
         self.gate.approve(&[self]).await
     }
 
+    /// Puts one question for a call on several hosts, unless their clients ask different people.
+    pub async fn approve_together(tickets: &[&Self]) -> Result<()> {
+        let person =
+            |ticket: &Self| ticket.gate.confirmer.as_ref().map(|it| Arc::as_ptr(it).addr());
+        let groups: Vec<_> = tickets.chunk_by(|a, b| person(a) == person(b)).collect();
+        for group in groups {
+            group[0].gate.approve(group).await?;
+        }
+        Ok(())
+    }
+
     /// Checks and approves a call that consists of just its own operation.
     pub async fn admit(&self) -> Result<()> {
         self.check(&self.operation)?;

@@ -45,13 +45,14 @@ impl From<FileAttributes> for Attrs {
     }
 }
 
-/// One attribute at a time: OpenSSH would apply a mode before an owner, which clears setuid.
+/// An owner goes alone: OpenSSH would apply a mode before an owner, which clears setuid.
 #[derive(Clone, Copy)]
 pub(crate) enum Change {
     Size(u64),
     Mode(u32),
     Owner((u32, u32)),
     Mtime(u32),
+    ModeAndMtime(u32, u32),
 }
 
 impl From<Change> for FileAttributes {
@@ -63,6 +64,9 @@ impl From<Change> for FileAttributes {
             Change::Owner((uid, gid)) => (attrs.uid, attrs.gid) = (Some(uid), Some(gid)),
             // The two times travel together, and a missing one would be sent as 1970.
             Change::Mtime(time) => (attrs.atime, attrs.mtime) = (Some(time), Some(time)),
+            Change::ModeAndMtime(mode, time) => {
+                attrs = Self { permissions: Some(mode), ..Change::Mtime(time).into() }
+            }
         }
         attrs
     }

@@ -1,6 +1,7 @@
 //! SFTP sessions, kept open in the pool. Only this layer knows the protocol.
 
 mod attrs;
+mod express;
 mod handle;
 mod home;
 mod mounts;
@@ -14,7 +15,9 @@ mod wire;
 
 pub use attrs::FileType;
 pub(crate) use attrs::{Attrs, Change};
+pub(crate) use express::Express;
 pub(crate) use handle::{Handle, OpenMode};
+pub(crate) use mounts::mount_points_in;
 pub(crate) use resolve::Target;
 pub(crate) use session::Sftp;
-pub(crate) use walk::{Found, add_entry};
+pub(crate) use walk::{Found, add_entry, is_plain_name, require_room};

@@ -72,27 +72,20 @@ impl Sftp {
     pub async fn mount_points(self: &Arc<Self>) -> Option<Vec<String>> {
         let file = self.open(MOUNT_TABLE, OpenMode::Read).await.ok()?;
         let table = file.read(0, MAX_MOUNT_TABLE, 0).await.ok()?;
-        let points = table.split(|&byte| byte == b'\n').filter_map(mount_point);
-        Some(points.collect::<Vec<_>>()).filter(|points| !points.is_empty())
+        mount_points_in(&table)
     }
 
-    /// The first of `paths` that is not on the mount of `parent`. All are directories. This is for
+    /// Those of `paths` that are not on the mount of `parent`. All are directories. This is for
     /// hosts that give no [`Sftp::mount_points`].
-    pub async fn first_on_another_mount(
-        &self,
-        parent: &str,
-        paths: Vec<String>,
-    ) -> Result<Option<String>> {
-        let outside = self.mount_signs(parent, parent).await?;
+    pub async fn on_other_mounts(&self, parent: &str, paths: Vec<String>) -> Result<Vec<String>> {
+        let (outside, mut others) = (self.mount_signs(parent, parent).await?, Vec::new());
         let mut checks = stream::iter(paths)
             .map(|path| async { (self.mount_signs(&path, parent).await, path) })
             .buffered(CHECKS_AT_ONCE);
         while let Some((signs, path)) = checks.next().await {
-            if signs? != outside {
-                return Ok(Some(path));
-            }
+            others.extend((signs? != outside).then_some(path));
         }
-        Ok(None)
+        Ok(others)
     }
 
     /// Two facts that are equal for all directories on the mount of `reference`: the file system's
@@ -108,6 +101,12 @@ impl Sftp {
         };
         Ok((usage.map(|usage| usage.fs_id), crosses))
     }
+}
+
+/// From the text of Linux's mountinfo.
+pub(crate) fn mount_points_in(table: &[u8]) -> Option<Vec<String>> {
+    let points = table.split(|&byte| byte == b'\n').filter_map(mount_point);
+    Some(points.collect::<Vec<_>>()).filter(|points| !points.is_empty())
 }
 
 /// The fifth field of a line of mountinfo, where white space and `\` are written in octal.

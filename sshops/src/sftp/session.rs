@@ -53,6 +53,16 @@ impl Sftp {
         self.member.mark_suspect();
     }
 
+    /// Whether it has ended or stalled.
+    pub fn is_broken(&self) -> bool {
+        self.wire.has_ended() || self.stalled.is_cancelled() || self.member.connection.is_closed()
+    }
+
+    /// Whether the server is known to carry out requests one by one, in the order sent.
+    pub fn keeps_order(&self) -> bool {
+        self.has_extension(ONLY_OPENSSH)
+    }
+
     pub async fn until_stalled(&self) {
         self.stalled.cancelled().await;
     }
@@ -89,11 +99,17 @@ impl Sftp {
                 Some(value) => return Ok(value),
                 None => failure(ErrorKind::Io, "the SFTP server's answer does not fit the request"),
             },
-            None if self.member.connection.is_closed() => {
-                failure(ErrorKind::Disconnected, &self.member.connection.lost().to_string())
-            }
-            None => failure(ErrorKind::Disconnected, "the SFTP session ended. Try again"),
+            None => self.ended(verb, path),
         })
+    }
+
+    /// The error for a request that got no answer.
+    pub(super) fn ended(&self, verb: &str, path: &str) -> Error {
+        let why = match self.member.connection.is_closed() {
+            true => self.member.connection.lost().to_string(),
+            false => "the SFTP session ended. Try again".to_owned(),
+        };
+        Error::new(ErrorKind::Disconnected, format!("cannot {verb} {path:?}: {why}"))
     }
 
     pub async fn stat(&self, path: &str) -> Result<Attrs> {

@@ -21,13 +21,21 @@ const MAX_ENTRIES: usize = 1_000_000;
 
 /// Adds one entry of a tree to a list that has a bound.
 pub(crate) fn add_entry<T>(entries: &mut Vec<T>, entry: T) -> Result<()> {
-    if entries.len() >= MAX_ENTRIES {
+    require_room(entries.len()).map(|()| entries.push(entry))
+}
+
+/// Whether `part`, which a server has listed, can stand at the end of the path `name`.
+pub(crate) fn is_plain_name(part: &str, name: &str) -> bool {
+    !part.is_empty() && !part.contains(['/', '\0']) && name.len() <= MAX_PATH
+}
+
+pub(crate) fn require_room(entries: usize) -> Result<()> {
+    if entries >= MAX_ENTRIES {
         bail!(
             InvalidInput,
             "the tree has more than {MAX_ENTRIES} entries. Take it in parts, or use a command"
         );
     }
-    entries.push(entry);
     Ok(())
 }
 
@@ -77,7 +85,7 @@ impl Sftp {
             };
             for (part, attrs) in files.into_iter().filter(|(part, _)| part != "." && part != "..") {
                 let name = remote_path::join(&directory.name, &part);
-                if part.is_empty() || part.contains(['/', '\0']) || name.len() > MAX_PATH {
+                if !is_plain_name(&part, &name) {
                     unreadable.push(name);
                 } else if visit(Found { name: name.clone(), attrs })? && attrs.kind == FileType::Dir
                 {
@@ -90,6 +98,25 @@ impl Sftp {
         }
         unreadable.sort();
         Ok(unreadable)
+    }
+
+    /// One whole directory. `note_progress` hears of each batch of names.
+    pub async fn read_directory(
+        self: &Arc<Self>,
+        path: &str,
+        note_progress: impl Fn(),
+    ) -> Result<Vec<(String, Attrs)>> {
+        let mut directory = Reading { name: String::new(), handle: None, batch: FIRST_BATCH };
+        let mut entries = Vec::new();
+        loop {
+            let files;
+            (directory, files) = self.read_batch(path, directory).await;
+            files?.into_iter().try_for_each(|file| add_entry(&mut entries, file))?;
+            note_progress();
+            if directory.handle.is_none() {
+                return Ok(entries);
+            }
+        }
     }
 
     async fn require_entry(&self, directory: &str) -> Result<()> {

@@ -68,6 +68,32 @@ impl Wire {
             () = self.ended.cancelled() => None,
         }
     }
+
+    /// Sends `requests` with no other between them, and gives the replies in their order.
+    pub async fn exchange_all(&self, requests: Vec<Request>) -> Option<Vec<Reply>> {
+        let (mut packets, mut receivers) = (Vec::new(), Vec::new());
+        for request in requests {
+            let (id, (sender, reply)) = (self.next_id.fetch_add(1, Relaxed), oneshot::channel());
+            lock(&self.waiting).insert(id, sender);
+            packets.extend_from_slice(&request.finish(id));
+            receivers.push(reply);
+        }
+        self.outgoing.send(packets.into()).ok()?;
+        let collect = async {
+            let mut replies = Vec::with_capacity(receivers.len());
+            // The last one comes last, so this task is woken only once.
+            for reply in receivers.into_iter().rev() {
+                replies.push(reply.await.ok()?);
+            }
+            replies.reverse();
+            Some(replies)
+        };
+        tokio::select! {
+            biased;
+            replies = collect => replies,
+            () = self.ended.cancelled() => None,
+        }
+    }
 }
 
 async fn receive(reader: &mut (impl AsyncRead + Unpin)) -> io::Result<(u32, Reply)> {

@@ -138,7 +138,7 @@ ln linked twin; mount --bind source mounted; chmod 444 read-only; chown root for
         let on_disk = server.home().join(on_disk);
         let inode = on_disk.metadata().unwrap().ino();
         fails(fs.write(path, "new").await, kind, &["in_place"]);
-        fails(fs.upload(&local, path).await, kind, &["a write or an edit with in_place"]);
+        fails(fs.upload(&local, path).await, kind, &["in_place"]);
         assert_eq!(read(&on_disk), "old-content\n");
         fs.write(path, "new").in_place().validate("grep new %s").await.unwrap();
         assert_eq!((read(&on_disk), on_disk.metadata().unwrap().ino()), ("new".into(), inode));

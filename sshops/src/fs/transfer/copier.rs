@@ -1,20 +1,23 @@
 //! What the steps of a transfer share while it runs.
 
-use std::collections::BTreeSet;
-use std::fs::File;
-use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
 
+use bytes::Bytes;
+use futures::stream::{self, StreamExt, TryStreamExt};
 use tokio::sync::Semaphore;
 
-use super::local;
 use super::meter::Meter;
-use super::survey::Survey;
+use super::plan::Action;
+use super::side::{Place, Side};
+use super::source::{self, Content, Large};
+use super::{Options, local, resume};
 use crate::error::{Error, Result, err};
 use crate::fs::attributes::AclSurvey;
-use crate::fs::context::Fs;
-use crate::sftp::Sftp;
-use crate::util::{blocking, lock};
+use crate::sftp::{Attrs, Sftp};
+use crate::sys;
+use crate::util::{lock, sha256_hex};
 
 /// Files up to this size are read in one piece, and hundreds of them are under way at once.
 pub(super) const SMALL: u64 = 64 << 10;
@@ -24,70 +27,168 @@ pub(super) const REQUESTS_AT_ONCE: usize = 256;
 const SHELLS_AT_ONCE: usize = 4;
 
 pub(super) struct Copier<'a> {
-    pub fs: &'a Fs,
-    /// Never empty.
-    pub sessions: Vec<Arc<Sftp>>,
-    pub survey: &'a Survey,
-    pub verify: bool,
+    pub from: &'a Side,
+    pub to: &'a Side,
+    pub options: &'a Options,
     pub meter: &'a Meter,
-    /// Of the remote files that a tree's upload replaces.
-    pub acls: AclSurvey,
+    /// Of the remote files that a tree replaces.
+    pub acls: OnceLock<AclSurvey>,
     pub shells: Semaphore,
     pub unchecked: Mutex<BTreeSet<&'static str>>,
+    /// The staged files that can be resumed, by [`resume::key`].
+    pub partials: Mutex<HashMap<String, String>>,
+}
+
+/// One file on its way.
+pub(super) struct Copy<'a> {
+    pub action: &'a Action,
+    /// Of the source, as it was opened.
+    pub attrs: Attrs,
+    pub content: Content<'a>,
+    /// See [`resume`].
+    pub mark: Option<String>,
+    /// What a broken transfer left.
+    pub partial: Option<String>,
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(
-        fs: &'a Fs,
-        sftp: Arc<Sftp>,
-        survey: &'a Survey,
-        verify: bool,
-        meter: &'a Meter,
-    ) -> Self {
-        let (acls, shells) = (AclSurvey::Unknown, Semaphore::new(SHELLS_AT_ONCE));
-        Self {
-            fs,
-            sessions: vec![sftp],
-            survey,
-            verify,
-            meter,
-            acls,
-            shells,
-            unchecked: Mutex::default(),
-        }
+    pub fn new(from: &'a Side, to: &'a Side, options: &'a Options, meter: &'a Meter) -> Self {
+        let (acls, unchecked, partials) = Default::default();
+        let shells = Semaphore::new(SHELLS_AT_ONCE);
+        Self { from, to, options, meter, acls, shells, unchecked, partials }
     }
 
     pub fn unchecked(&self) -> Vec<&'static str> {
         lock(&self.unchecked).iter().copied().collect()
     }
 
-    /// The SHA-256 of the first `length` bytes of a local file, if it has that many.
-    pub async fn local_digest(
-        &self,
-        file: &Arc<File>,
-        path: &Path,
-        length: u64,
-    ) -> Result<Option<String>> {
-        let (file, _pause) = (file.clone(), self.meter.watchdog.pause());
-        blocking(move || local::digest(&file, length))
-            .await
-            .map_err(|error| local::unreadable(path, error))
+    pub fn sessions(&self) -> Vec<Arc<Sftp>> {
+        let hosts = [self.from, self.to].into_iter().filter_map(Side::host);
+        hosts.flat_map(|host| host.sessions().cloned()).collect()
     }
 
-    /// Whether the whole remote file equals the first `length` bytes of the local one.
-    pub async fn agrees(
+    pub fn is_in_place(&self, action: &Action) -> bool {
+        self.options.in_place && action.existing.is_some()
+    }
+
+    /// Gives the size copied, less what was there from a broken transfer.
+    pub async fn copy_file(
         &self,
-        sftp: &Arc<Sftp>,
-        (file, path): (&Arc<File>, &Path),
-        remote: &str,
-        length: u64,
+        action: &Action,
+        (from, to): (&Place<'_>, &Place<'_>),
+        is_first_try: bool,
+    ) -> Result<u64> {
+        let size = action.source.size;
+        let room = self.meter.reserve(if size <= SMALL { size as usize } else { 0 }).await;
+        let key = self.resume_key(action)?;
+        let partial = key.and_then(|key| lock(&self.partials).remove(&key));
+        let assumes = is_first_try && partial.is_none() && !self.is_in_place(action);
+        let (attrs, content) = source::open(from, action.source, assumes).await?;
+        // A file that has outgrown its listing reserves its pieces one by one.
+        let _room = room.filter(|_| matches!(content, Content::Whole(_)));
+        let mark = resume::mark(&from.text(), attrs);
+        let copy = Copy { action, attrs, content, mark, partial };
+        let kept = match to {
+            Place::Local(path) => self.download(&copy, path).await?,
+            Place::Remote(at) => self.upload(&copy, at).await?,
+        };
+        if let Content::Whole(bytes) = &copy.content {
+            self.meter.add(0, bytes.len() as u64);
+        }
+        Ok(copy.content.size() - kept)
+    }
+
+    pub fn resume_key(&self, action: &Action) -> Result<Option<String>> {
+        if action.source.size < resume::WORTH_RESUMING || self.is_in_place(action) {
+            return Ok(None);
+        }
+        let (from, to) = (self.from.at(&action.name)?.text(), self.to.at(&action.name)?.text());
+        Ok(resume::mark(&from, action.source).map(|mark| resume::key(&to, &mark)))
+    }
+
+    /// Hands `range` of the source to `write` in pieces of at most `chunk` bytes, each with its
+    /// number and offset. Says whether the source may have changed meanwhile.
+    pub async fn pump<F: Future<Output = Result<()>>>(
+        &self,
+        source: &Large<'_>,
+        range: Range<u64>,
+        chunk: usize,
+        write: impl Fn(usize, u64, Bytes) -> F,
     ) -> Result<bool> {
+        let (chunk, write) = (chunk.min(source.chunk()) as u64, &write);
+        let (start, end) = (range.start, range.end);
+        let is_remote = self.from.host().is_some();
+        // One step more than there are pieces. It queues behind their reads, and looks at the source.
+        let steps = stream::iter(0..=(end - start).div_ceil(chunk)).map(|index| async move {
+            let offset = start.saturating_add(index.saturating_mul(chunk));
+            let length = chunk.min(end.saturating_sub(offset));
+            let _room = self.meter.reserve(length.max(1) as usize).await;
+            if length == 0 {
+                return source.was_touched().await;
+            }
+            let written =
+                write(index as usize, offset, source.read(offset, length as usize).await?);
+            written.await?;
+            self.meter.add(0, length);
+            Ok(false)
+        });
+        let steps = steps.buffer_unordered(REQUESTS_AT_ONCE);
+        let steps = steps.try_fold(false, |any, touched| std::future::ready(Ok(any || touched)));
+        let ((), was_touched) = tokio::try_join!(biased; source.confirm(), steps)?;
+        // Only a host's reads are sure to have come before that last step.
+        Ok(was_touched || (!is_remote && source.was_touched().await?))
+    }
+
+    /// Fails unless the `copy`, whose SHA-256 is asked for only if there is a reason, is right.
+    pub async fn check(
+        &self,
+        source: &Copy<'_>,
+        was_touched: bool,
+        copy: impl Future<Output = Result<Option<String>>>,
+    ) -> Result<()> {
+        if !was_touched && !self.options.verify {
+            return Ok(());
+        }
         let _pause = self.meter.watchdog.pause();
-        let (here, there) = tokio::try_join!(
-            self.local_digest(file, path, length),
-            self.fs.digest(sftp, remote, length)
-        )?;
-        Ok(here == Some(there))
+        let bytes = match &source.content {
+            Content::Large(large) => return Box::pin(large.check(copy, was_touched)).await,
+            Content::Whole(bytes) => bytes,
+        };
+        let from = self.from.at(&source.action.name)?;
+        let (expected, size) = (Some(sha256_hex(bytes)), bytes.len() as u64);
+        // What came from a host is checked against the host.
+        let is_fetched = matches!(from, Place::Remote(_));
+        if copy.await? != expected || (is_fetched && digest(&from, size).await? != expected) {
+            return Err(differs(&from.text()));
+        }
+        Ok(())
+    }
+
+    /// Whether two files that were listed with one size have the same content.
+    pub async fn agree(&self, (from, to): (&Place<'_>, &Place<'_>), listed: Attrs) -> Result<bool> {
+        if listed.size > SMALL {
+            let _pause = self.meter.watchdog.pause();
+            let both =
+                async { tokio::try_join!(digest(from, listed.size), digest(to, listed.size)) };
+            let (source, copy) = Box::pin(both).await?;
+            return Ok(source.is_some() && source == copy);
+        }
+        let _room = self.meter.reserve(2 * listed.size as usize).await;
+        let both =
+            tokio::try_join!(source::open(from, listed, true), source::open(to, listed, true));
+        Ok(matches!(both?, ((_, Content::Whole(a)), (_, Content::Whole(b))) if a == b))
+    }
+}
+
+/// The SHA-256 of a file that is thought to have `size` bytes.
+pub(super) async fn digest(place: &Place<'_>, size: u64) -> Result<Option<String>> {
+    match place {
+        Place::Local(path) => {
+            let file =
+                sys::fs::open_no_follow(path).map_err(|error| local::unreadable(path, error));
+            local::digest(&Arc::new(file?), path, size).await
+        }
+        Place::Remote(at) => Box::pin(at.host.fs.digest(at.sftp, &at.path, size)).await.map(Some),
     }
 }
 

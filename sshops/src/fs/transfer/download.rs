@@ -1,232 +1,179 @@
-//! The steps of a download. Every local path comes from the plan, which holds plain names only.
+//! Writes a transfer's files on this machine. Every path comes from the plan, which holds plain
+//! names only.
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use futures::stream::{self, StreamExt, TryStreamExt};
 use tempfile::TempPath;
 use tokio::sync::Mutex;
 
-use super::copier::{Copier, MAX_UNSIZED, REQUESTS_AT_ONCE, SMALL, differs};
-use super::local::{self, changed, unwritable};
-use super::plan::Action;
-use crate::error::{ErrorKind, Result};
-use crate::fs::context::too_large;
+use super::copier::{Copier, Copy};
+use super::local::{self, unwritable};
+use super::resume::{self, Blocks};
+use super::source::{Content, Large};
+use crate::error::{Effect, Error, Result};
+use crate::fs::in_place::torn;
 use crate::fs::temporary::overtaken;
-use crate::sftp::{Attrs, Handle, OpenMode, Sftp};
+use crate::sftp::{Attrs, Sftp};
 use crate::sys;
-use crate::util::{blocking, epoch_seconds};
+use crate::util::blocking;
 
-/// A host does not get to make setuid programs on this machine.
-const KEPT_BITS: u32 = 0o1777;
-/// A write in the same second as the one before it leaves a file's time as it was. The rest of this
-/// margin, in seconds, is for a host whose clock is behind.
-const SAME_SECOND: u64 = 2;
-
-/// A local file under a hidden name.
+/// A local file under a hidden name. It is removed when dropped, unless it can be resumed.
 struct Staged {
     file: Arc<File>,
-    path: TempPath,
+    path: Option<TempPath>,
+    kept_if_broken: Vec<Arc<Sftp>>,
 }
 
-/// A source whose content has arrived.
-struct Fetched {
-    attrs: Attrs,
-    size: u64,
-    may_have_changed: bool,
+impl Drop for Staged {
+    fn drop(&mut self) {
+        if self.kept_if_broken.iter().any(|sftp| sftp.is_broken()) {
+            self.path.iter_mut().for_each(|path| path.disable_cleanup(true));
+        }
+    }
+}
+
+pub(super) fn make_link(target: &str, local: &Path) -> Result<()> {
+    let link = || {
+        let staged = local::staged_path(local, None)?;
+        sys::fs::symlink(local::path(target)?, &staged)?;
+        TempPath::try_from_path(staged)?.persist(local).map_err(|failure| failure.error)
+    };
+    link().map_err(|error| unwritable(local, error))
 }
 
 impl Copier<'_> {
-    pub(super) fn make_local_directory(&self, local: &Path) -> Result<()> {
-        sys::fs::private_dir().create(local).map_err(|error| unwritable(local, error))
-    }
-
-    pub(super) fn finish_local_directory(&self, action: &Action, local: &Path) -> Result<()> {
-        let finish = |directory: File| {
-            directory.set_modified(mtime(action.source))?;
-            sys::fs::set_mode(&directory, action.source.mode & KEPT_BITS)
-        };
-        sys::fs::open_dir(local).and_then(finish).map_err(|error| unwritable(local, error))
-    }
-
-    /// Says whether anything was to be done.
-    pub(super) async fn download_link(
-        &self,
-        sftp: &Sftp,
-        local: &Path,
-        remote: &str,
-    ) -> Result<bool> {
-        let target = sftp.read_link(remote).await?;
-        if local.read_link().is_ok_and(|old| local::text(old) == target) {
-            return Ok(false);
+    /// Gives the number of bytes that were there from a broken transfer.
+    pub(super) async fn download(&self, copy: &Copy<'_>, local: &Path) -> Result<u64> {
+        let (existing, failed) = (copy.action.existing, |error| unwritable(local, error));
+        if let Some(old) = existing.filter(|_| self.options.in_place) {
+            return Box::pin(self.download_in_place(copy, local, old)).await.map(|()| 0);
         }
-        let link = || {
-            let staged = local::staged_path(local)?;
-            sys::fs::symlink(local::path(&target)?, &staged)?;
-            TempPath::try_from_path(staged)?.persist(local).map_err(|failure| failure.error)
-        };
-        link().map(|()| true).map_err(|error| unwritable(local, error))
-    }
-
-    /// Gives the size copied.
-    pub(super) async fn download_file(
-        &self,
-        sftp: &Arc<Sftp>,
-        action: &Action,
-        local: &Path,
-        remote: &str,
-    ) -> Result<u64> {
-        let (listed, existing) = (action.source, action.existing);
-        let handle = sftp.open(remote, OpenMode::Read).await?;
-        let small = if listed.size <= SMALL { fetch_small(&handle, listed).await? } else { None };
+        existing.map_or(Ok(()), |_| sys::fs::check_writable(local)).map_err(failed)?;
         // Made on this task, so that a cancel has removed it by the time the future is gone.
-        let create = || {
-            existing.map_or(Ok(()), |_| sys::fs::check_writable(local))?;
-            let (file, path) = local::create_staged(local)?;
-            small.iter().try_for_each(|(_, content)| sys::fs::write_all_at(&file, content, 0))?;
-            Ok(Staged { file: Arc::new(file), path })
-        };
-        let staged = create().map_err(|error| unwritable(local, error))?;
-        let fetched = match small {
-            Some((attrs, content)) => {
-                self.meter.add(0, content.len() as u64);
-                Fetched { attrs, size: content.len() as u64, may_have_changed: false }
-            }
-            None => self.fetch_large(&handle, listed, &staged.file, local).await?,
-        };
-        if (fetched.may_have_changed || self.verify)
-            && !self.source_begins_with(&handle, &staged, fetched.size).await?
-        {
-            return Err(if fetched.may_have_changed { changed(remote) } else { differs(remote) });
+        let (file, path) = local::create_staged(local, copy.mark.as_deref()).map_err(failed)?;
+        let kept_if_broken = if copy.mark.is_some() { self.sessions() } else { Vec::new() };
+        let mut staged = Staged { file: Arc::new(file), path: Some(path), kept_if_broken };
+        let mut kept = 0;
+        if let (Content::Large(source), Some(partial)) = (&copy.content, &copy.partial) {
+            kept = Box::pin(self.take_over(&mut staged, partial, copy, source, local)).await?;
         }
-        drop(handle);
+        let (file, size) = (&staged.file, copy.content.size());
+        let was_touched = self.write_local(copy, kept..size, file, local).await?;
+        self.check(copy, was_touched, local::digest(file, local, size)).await?;
         let finish = async {
-            give_attributes(&staged.file, fetched.attrs, existing.map(|old| (local, old)))?;
+            give_attributes(&staged.file, copy.attrs, existing.map(|old| (local, old)))?;
+            sys::fs::set_mode(&staged.file, self.mode_for(copy))?;
             // Syncing protects what was there. A new file that a crash cut short is copied by the
             // next run.
             if existing.is_some() {
-                let (file, _pause) = (staged.file.clone(), self.meter.watchdog.pause());
-                blocking(move || file.sync_all()).await?;
+                self.sync(&staged.file).await?;
             }
-            staged.path.persist(local).map_err(|failure| failure.error)
+            let persist = |path: TempPath| path.persist(local).map_err(|failure| failure.error);
+            staged.path.take().map_or(Ok(()), persist)
         };
         match finish.await {
-            Ok(()) => Ok(fetched.size),
+            Ok(()) => Ok(kept),
             // Another download took the file for a leftover, in the moment before it was locked.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err(overtaken(&local::text(local)))
             }
-            Err(error) => Err(unwritable(local, error)),
+            Err(error) => Err(failed(error)),
         }
     }
 
-    async fn fetch_large(
-        &self,
-        handle: &Handle,
-        listed: Attrs,
-        file: &Arc<File>,
-        local: &Path,
-    ) -> Result<Fetched> {
-        let started = epoch_seconds();
-        // The reads go by the listed size, so that they need not wait to hear the real one.
-        let (mut opened, mut first_try) =
-            (listed, Box::pin(self.fetch(handle, listed, file, local)));
-        let fetched = tokio::select! {
-            biased;
-            attrs = current_attrs(handle, listed) => {
-                opened = attrs?;
-                None
-            }
-            fetched = &mut first_try => Some(fetched?),
-        };
-        let after = match fetched {
-            Some(after) => after,
-            None if opened.size == listed.size => first_try.await?,
-            None => {
-                drop(first_try);
-                self.fetch(handle, opened, file, local).await?
-            }
-        };
-        // A first try may have written further.
-        file.set_len(opened.size).map_err(|error| unwritable(local, error))?;
-        let is_recent = u64::from(opened.mtime) + SAME_SECOND >= started;
-        let may_have_changed =
-            is_recent || (after.size, after.mtime) != (opened.size, opened.mtime);
-        Ok(Fetched { attrs: opened, size: opened.size, may_have_changed })
+    fn mode_for(&self, copy: &Copy<'_>) -> u32 {
+        copy.action.existing.filter(|_| !self.options.modes).unwrap_or(copy.attrs).mode
     }
 
-    /// Copies `source.size` bytes, and gives the source's attributes after the last read.
-    async fn fetch(
+    async fn sync(&self, file: &Arc<File>) -> io::Result<()> {
+        let (file, _pause) = (file.clone(), self.meter.watchdog.pause());
+        blocking(move || file.sync_all()).await
+    }
+
+    /// Puts the `partial` file in the place of the new one, and gives how much of it is right.
+    async fn take_over(
         &self,
-        handle: &Handle,
-        source: Attrs,
+        staged: &mut Staged,
+        partial: &str,
+        copy: &Copy<'_>,
+        source: &Large<'_>,
+        local: &Path,
+    ) -> Result<u64> {
+        let key = copy.mark.as_ref().map(|mark| resume::key(&local::text(local), mark));
+        let Some((file, path, length)) = local::open_partial(partial, &staged.file) else {
+            return Ok(0);
+        };
+        if resume::key_of(partial) != key || length > source.size {
+            return Ok(0);
+        }
+        (staged.file, staged.path) = (Arc::new(file), Some(path));
+        let (blocks, _pause) = (Blocks::of(length), self.meter.watchdog.pause());
+        let kept = blocks.intact(source, blocks.local_digests(&staged.file, local)).await?;
+        self.meter.add(0, kept);
+        Ok(kept)
+    }
+
+    /// Says whether the source may have changed meanwhile.
+    async fn write_local(
+        &self,
+        copy: &Copy<'_>,
+        range: Range<u64>,
         file: &Arc<File>,
         local: &Path,
-    ) -> Result<Attrs> {
+    ) -> Result<bool> {
+        let source = match &copy.content {
+            Content::Large(source) => source,
+            Content::Whole(bytes) => {
+                let part = &bytes[range.start as usize..range.end as usize];
+                let written = sys::fs::write_all_at(file, part, range.start);
+                return written.map(|()| false).map_err(|error| unwritable(local, error));
+            }
+        };
         // Threads that write one file at once only spin on its lock in the kernel.
-        let (size, chunk, file) =
-            (source.size, handle.sftp.read_chunk as u64, &Mutex::new(file.clone()));
-        // One step more than there are pieces. It queues behind them, and asks for the attributes.
-        let steps = stream::iter(0..=size.div_ceil(chunk)).map(|index| async move {
-            let offset = index.saturating_mul(chunk);
-            let length = chunk.min(size.saturating_sub(offset));
-            let _room = self.meter.reserve(length.max(1) as usize).await;
-            if length == 0 {
-                return current_attrs(handle, source).await.map(Some);
-            }
-            let data = handle.read_chunk(offset, length as usize).await?;
-            if (data.len() as u64) < length {
-                return Err(changed(&handle.path));
-            }
+        let file = &Mutex::new(file.clone());
+        let write = |_, offset, data: bytes::Bytes| async move {
             let turn = file.lock().await;
             let file = turn.clone();
             let written = blocking(move || sys::fs::write_all_at(&file, &data, offset)).await;
-            written.map_err(|error| unwritable(local, error))?;
-            self.meter.add(0, length);
-            Ok(None)
-        });
-        let steps = steps.buffer_unordered(REQUESTS_AT_ONCE);
-        steps.try_fold(source, |last, attrs| std::future::ready(Ok(attrs.unwrap_or(last)))).await
+            written.map_err(|error| unwritable(local, error))
+        };
+        Box::pin(self.pump(source, range, 1 << 20, write)).await
     }
 
-    /// A log that has only grown still begins with what was copied.
-    async fn source_begins_with(&self, source: &Handle, copy: &Staged, size: u64) -> Result<bool> {
-        let _pause = self.meter.watchdog.pause();
-        let (here, there) = tokio::try_join!(
-            self.local_digest(&copy.file, &copy.path, size),
-            self.fs.digest_by_shell(&source.path, size, true)
-        )?;
-        // The shell goes by the name, which may have passed to another file.
-        Ok(here.is_some()
-            && (here == there || here == Some(self.fs.digest_of_open(source, size, size).await?)))
+    async fn download_in_place(&self, copy: &Copy<'_>, local: &Path, old: Attrs) -> Result<()> {
+        let failed = |error| unwritable(local, error);
+        let file = Arc::new(sys::fs::open_to_update(local).map_err(failed)?);
+        let (size, old_size) = (copy.content.size(), file.metadata().map_err(failed)?.len());
+        let shared = size.min(old_size);
+        // The growth goes first: if the disk is full, the old content can still be had back whole.
+        let grew_touched = match self.write_local(copy, shared..size, &file, local).await {
+            Ok(was_touched) => was_touched,
+            Err(error) => {
+                let undone = file.set_len(old_size).map_err(|_| torn(error.clone()));
+                return undone.and(Err(error.with_effect(Effect::Nothing)));
+            }
+        };
+        let rest = async {
+            let was_touched = self.write_local(copy, 0..shared, &file, local).await?;
+            file.set_len(size).map_err(failed)?;
+            self.check(copy, grew_touched || was_touched, local::digest(&file, local, size))
+                .await?;
+            if self.mode_for(copy) != old.mode || old.mode & 0o6000 != 0 {
+                sys::fs::set_mode(&file, self.mode_for(copy)).map_err(failed)?;
+            }
+            // Only the owner may set the time. Without it, the next run copies the file again.
+            let _ = file.set_modified(local::mtime(copy.attrs));
+            self.sync(&file).await.map_err(failed)
+        };
+        rest.await.map_err(|error: Error| torn(error))
     }
 }
 
-/// The attributes and the content. `None` if the file does not have the size that was listed.
-async fn fetch_small(handle: &Handle, listed: Attrs) -> Result<Option<(Attrs, Vec<u8>)>> {
-    let length = if listed.size == 0 { MAX_UNSIZED } else { listed.size };
-    let (content, attrs) = tokio::try_join!(biased; handle.read(0, length, listed.size), current_attrs(handle, listed))?;
-    if attrs.size != listed.size {
-        return Ok(None);
-    }
-    if content.len() as u64 == MAX_UNSIZED {
-        return Err(too_large(&handle.path));
-    }
-    Ok(Some((attrs, content)))
-}
-
-/// A server that cannot describe an open file leaves us with the listing.
-async fn current_attrs(handle: &Handle, listed: Attrs) -> Result<Attrs> {
-    match handle.stat().await {
-        Err(error) if error.kind() != ErrorKind::Disconnected => Ok(listed),
-        attrs => attrs,
-    }
-}
-
-/// A file that replaces another takes that one's owner, ACL and mode.
+/// A file that replaces another takes that one's owner and ACL.
 fn give_attributes(file: &File, source: Attrs, replaced: Option<(&Path, Attrs)>) -> io::Result<()> {
     if let Some((path, old)) = replaced {
         let owner = sys::fs::owner(&file.metadata()?);
@@ -235,10 +182,5 @@ fn give_attributes(file: &File, source: Attrs, replaced: Option<(&Path, Attrs)>)
         }
         sys::fs::copy_acl(path, file)?;
     }
-    sys::fs::set_mode(file, replaced.map_or(source.mode & KEPT_BITS, |(_, old)| old.mode))?;
-    file.set_modified(mtime(source))
-}
-
-fn mtime(attrs: Attrs) -> SystemTime {
-    UNIX_EPOCH + Duration::from_secs(attrs.mtime.into())
+    file.set_modified(local::mtime(source))
 }

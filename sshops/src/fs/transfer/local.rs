@@ -1,17 +1,20 @@
-//! This machine's side of a transfer. Everything here blocks.
+//! This machine's side of a transfer.
 
 use std::fs::{File, Metadata};
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ring::digest::{Context, SHA256};
 use tempfile::TempPath;
 
 use super::plan::Listing;
 use crate::error::{Effect, Error, ErrorKind, Result};
-use crate::fs::skipped::Skipped;
-use crate::fs::temporary::{new_staged_path, staged_for};
+use crate::fs::temporary::{marked_path, new_staged_path, staged_for};
 use crate::sftp::{Attrs, FileType, Found, add_entry};
+use crate::util::blocking;
 use crate::{remote_path, sys};
 
 pub(super) const UNREADABLE: &str = "it cannot be read";
@@ -44,82 +47,102 @@ pub(super) fn attrs(metadata: &Metadata) -> Attrs {
     Attrs { kind, size: metadata.len(), mode, mtime, owner }
 }
 
-/// The root comes first. Also gives what could not be read.
-pub(super) fn walk(root: &Path) -> Result<(Vec<Found>, Vec<Skipped>)> {
-    let name = |path: &Path| text(path.strip_prefix(root).unwrap_or(path));
-    let (mut found, mut unreadable) = (Vec::new(), Vec::new());
-    for entry in walkdir::WalkDir::new(root) {
-        match entry.and_then(|entry| {
-            Ok(Found { name: name(entry.path()), attrs: attrs(&entry.metadata()?) })
-        }) {
-            Ok(entry) => add_entry(&mut found, entry)?,
-            Err(error) if error.depth() == 0 => {
-                return Err(unusable(
-                    root,
-                    error.into_io_error().unwrap_or(io::ErrorKind::Other.into()),
-                ));
-            }
-            Err(error) => {
-                unreadable.push(Skipped::new(name(error.path().unwrap_or(root)), UNREADABLE))
+pub(super) fn mtime(attrs: Attrs) -> SystemTime {
+    UNIX_EPOCH + Duration::from_secs(attrs.mtime.into())
+}
+
+/// Follows no link at the end.
+pub(super) fn look(path: &Path) -> Result<Option<Attrs>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    match path.symlink_metadata() {
+        Ok(metadata) => Ok(Some(attrs(&metadata))),
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        Err(error) => Err(unusable(path, error)),
+    }
+}
+
+pub(super) fn list(directory: &Path) -> Result<Vec<(String, Attrs)>> {
+    let (mut entries, failed) = (Vec::new(), |error| unusable(directory, error));
+    for entry in directory.read_dir().map_err(failed)? {
+        let entry = entry.map_err(failed)?;
+        match entry.metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            found => {
+                add_entry(&mut entries, (text(entry.file_name()), attrs(&found.map_err(failed)?)))?
             }
         }
     }
-    Ok((found, unreadable))
+    Ok(entries)
 }
 
 /// What lies below `root` under the names of `source`.
 pub(super) fn look_up(root: &Path, source: &[Found]) -> Result<Listing> {
-    use io::ErrorKind::{NotADirectory, NotFound};
     let mut listing = Listing::new();
     for Found { name, .. } in source {
-        let path = below(root, name)?;
-        match path.symlink_metadata() {
-            Ok(metadata) => _ = listing.insert(name.clone(), attrs(&metadata)),
-            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => {}
-            Err(error) => return Err(unusable(&path, error)),
-        }
+        listing.extend(look(&below(root, name)?)?.map(|attrs| (name.clone(), attrs)));
     }
     Ok(listing)
 }
 
 /// The SHA-256 of the first `length` bytes. `None` if the file is shorter.
-pub(super) fn digest(file: &File, length: u64) -> io::Result<Option<String>> {
-    let (mut context, mut block) = (Context::new(&SHA256), vec![0; 64 << 10]);
-    for offset in (0..length).step_by(block.len()) {
-        let size = (length - offset).min(block.len() as u64) as usize;
-        match sys::fs::read_exact_at(file, &mut block[..size], offset) {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
-            read => read?,
-        }
-        context.update(&block[..size]);
-    }
-    Ok(Some(hex::encode(context.finish())))
+pub(super) async fn digest(file: &Arc<File>, path: &Path, length: u64) -> Result<Option<String>> {
+    digest_range(file, path, 0..length).await
 }
 
-/// A hidden name beside `target`.
-pub(super) fn staged_path(target: &Path) -> io::Result<PathBuf> {
-    let name = new_staged_path(&text(target.file_name().unwrap_or_default()));
+pub(super) async fn digest_range(
+    file: &Arc<File>,
+    path: &Path,
+    range: Range<u64>,
+) -> Result<Option<String>> {
+    let file = file.clone();
+    let digest = move || {
+        let (mut context, mut block) = (Context::new(&SHA256), vec![0; 64 << 10]);
+        for offset in range.clone().step_by(block.len()) {
+            let size = (range.end - offset).min(block.len() as u64) as usize;
+            match sys::fs::read_exact_at(&file, &mut block[..size], offset) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
+                read => read?,
+            }
+            context.update(&block[..size]);
+        }
+        Ok(Some(hex::encode(context.finish())))
+    };
+    blocking(digest).await.map_err(|error| unreadable(path, error))
+}
+
+/// A hidden name beside `target`, with the mark of a file that can be resumed.
+pub(super) fn staged_path(target: &Path, mark: Option<&str>) -> io::Result<PathBuf> {
+    let name = text(target.file_name().unwrap_or_default());
+    let name = mark.map_or_else(|| new_staged_path(&name), |mark| marked_path(&name, mark));
     Ok(target.with_file_name(path(&name)?))
 }
 
 /// A private file beside `target`. It is locked while it is open, which tells it from a leftover.
-pub(super) fn create_staged(target: &Path) -> io::Result<(File, TempPath)> {
-    let path = staged_path(target)?;
+pub(super) fn create_staged(target: &Path, mark: Option<&str>) -> io::Result<(File, TempPath)> {
+    let path = staged_path(target, mark)?;
     let file = sys::fs::private_file().read(true).write(true).create_new(true).open(&path)?;
     // A file system without locks keeps its leftovers.
     let _ = file.try_lock();
     Ok((file, TempPath::try_from_path(path)?))
 }
 
-/// Removes the staged files in `directory` whose process has ended.
-pub(super) fn remove_leftovers(directory: &Path) {
-    for entry in directory.read_dir().into_iter().flatten().flatten() {
-        if staged_for(&text(entry.file_name())).is_some()
-            && sys::fs::open_no_follow(&entry.path()).is_ok_and(|file| file.try_lock().is_ok())
-        {
-            let _ = std::fs::remove_file(entry.path());
-        }
-    }
+/// Takes over a leftover, if it is as private as the `new` staged file. Also gives its size.
+pub(super) fn open_partial(partial: &str, new: &File) -> Option<(File, TempPath, u64)> {
+    let path = path(partial).ok()?;
+    let file = sys::fs::open_to_update(&path).ok().filter(|file| file.try_lock().is_ok())?;
+    let (found, ours) = (attrs(&file.metadata().ok()?), attrs(&new.metadata().ok()?));
+    let path = TempPath::try_from_path(path).ok()?;
+    ((found.kind, found.owner, found.mode) == (ours.kind, ours.owner, ours.mode))
+        .then_some((file, path, found.size))
+}
+
+/// The paths of the staged files in `directory` whose process has ended.
+pub(super) fn leftovers(directory: &Path) -> Vec<String> {
+    let entries = directory.read_dir().into_iter().flatten().flatten();
+    let staged = entries.filter(|entry| staged_for(&text(entry.file_name())).is_some());
+    let is_free =
+        |path: &PathBuf| sys::fs::open_no_follow(path).is_ok_and(|file| file.try_lock().is_ok());
+    staged.map(|entry| entry.path()).filter(is_free).map(text).collect()
 }
 
 pub(super) fn unusable(path: &Path, error: io::Error) -> Error {

@@ -1,32 +1,35 @@
-//! Uploads and downloads of files and trees.
+//! Copies of files and trees: to a host, from a host, and between two.
 
 mod copier;
+mod delete;
 mod download;
+mod filter;
 mod local;
 mod meter;
+mod permit;
 mod plan;
+mod prune;
+mod remote;
+mod resume;
+mod run;
 mod schedule;
+mod side;
+mod source;
 mod survey;
+mod tally;
+mod tree;
 mod upload;
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
-use copier::Copier;
-use meter::Meter;
 pub use meter::Progress;
-pub(super) use survey::Direction;
-use survey::Survey;
 
-use super::admit;
 use super::context::Fs;
 use super::skipped::Skipped;
-use crate::error::{Effect, Result};
-use crate::policy::{Action, Operation, Ticket, real_local_path};
-use crate::util::{awaitable, epoch_seconds};
+use crate::util::awaitable;
 
 /// What a [`Transfer`] did.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,7 +38,7 @@ use crate::util::{awaitable, epoch_seconds};
 pub struct Transferred {
     /// How many regular files were copied.
     pub files: u64,
-    /// Their size together.
+    /// Their size together, less what a broken transfer had already brought.
     pub bytes: u64,
     /// The time taken, in seconds.
     pub duration: f64,
@@ -44,21 +47,69 @@ pub struct Transferred {
     /// What replaced files may have lost, named as in [`Written`](super::Written).
     #[serde(deserialize_with = "super::serde_forms::unchecked")]
     pub unchecked: Vec<&'static str>,
+    /// What is new, as paths below the copy. An empty directory is named with a final slash.
+    #[serde(default)]
+    pub added: Vec<String>,
+    /// What was replaced, or got another mode.
+    #[serde(default)]
+    pub updated: Vec<String>,
+    /// What was removed, named as in `added`.
+    #[serde(default)]
+    pub deleted: Vec<String>,
+    /// How many names were excluded. A directory counts as one.
+    #[serde(default)]
+    pub excluded: u64,
+    /// Nothing was changed, and all this is what a real run would do.
+    #[serde(default)]
+    pub dry_run: bool,
 }
 
-/// See [`Fs::upload`] and [`Fs::download`].
+/// See [`Fs::upload`], [`Fs::download`] and [`Fs::copy_to`].
 ///
 /// Each file arrives whole or not at all. Modes, times, symlinks and empty directories are kept,
 /// and a file that is replaced keeps its owner and mode. In a tree, files with equal size and time
-/// are skipped. A single file is skipped only if its content is equal too.
+/// are skipped. A single file is skipped only if its content is equal too. After a broken link, the
+/// next run goes on where a large file stopped.
+///
+/// ```no_run
+/// # async fn run(snow: sshops::Host) -> sshops::Result<()> {
+/// let done = snow.fs().upload("site", "/srv/site").gitignore().exclude(["/uploads/"]).delete().await?;
+/// println!("{:?} are new, and {:?} are gone", done.added, done.deleted);
+/// # Ok(()) }
+/// ```
 #[must_use = "does nothing until awaited"]
 pub struct Transfer {
-    fs: Fs,
-    direction: Direction,
-    local: PathBuf,
-    remote: String,
-    verify: bool,
+    from: End,
+    to: End,
+    options: Options,
     on_progress: Option<meter::Listener>,
+}
+
+/// One end, as the caller gave it.
+#[derive(Debug)]
+pub(super) enum End {
+    Local(PathBuf),
+    Remote(Fs, String),
+}
+
+impl End {
+    fn text(&self) -> String {
+        match self {
+            Self::Local(path) => local::text(path),
+            Self::Remote(_, path) => path.clone(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Options {
+    verify: bool,
+    exclude: Vec<String>,
+    gitignore: bool,
+    delete: bool,
+    dry_run: bool,
+    in_place: bool,
+    modes: bool,
 }
 
 awaitable!(Transfer => Transferred);
@@ -66,114 +117,69 @@ awaitable!(Transfer => Transferred);
 impl fmt::Debug for Transfer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Transfer")
-            .field("local", &self.local)
-            .field("remote", &self.remote)
+            .field("from", &self.from)
+            .field("to", &self.to)
+            .field("options", &self.options)
             .finish_non_exhaustive()
     }
 }
 
 impl Transfer {
-    pub(super) fn new(fs: Fs, direction: Direction, local: PathBuf, remote: String) -> Self {
-        Self { fs, direction, local, remote, verify: false, on_progress: None }
+    pub(super) fn new(from: End, to: End) -> Self {
+        Self { from, to, options: Options::default(), on_progress: None }
     }
 
     /// Compares each copy's SHA-256 with the source's before it takes its name, and skips only
-    /// files whose SHA-256 is equal.
-    pub fn verify(self) -> Self {
-        Self { verify: true, ..self }
+    /// files whose content is equal.
+    pub fn verify(mut self) -> Self {
+        self.options.verify = true;
+        self
+    }
+
+    /// Leaves out what matches, as if these were lines of a `.gitignore` at the top of the tree.
+    /// They count before any real one.
+    pub fn exclude(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.options.exclude.extend(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Obeys the `.gitignore` files in the source, and leaves out `.git`.
+    pub fn gitignore(mut self) -> Self {
+        self.options.gitignore = true;
+        self
+    }
+
+    /// Removes what the source lacks from the copy, once every file has been copied.
+    ///
+    /// It spares what is excluded, follows no symlink and crosses no mount. What it had to leave
+    /// stands in [`Transferred::skipped`]. It refuses an empty or partly unreadable source, `/` and
+    /// the home directory.
+    pub fn delete(mut self) -> Self {
+        self.options.delete = true;
+        self
+    }
+
+    /// Changes nothing, and gives the result that a real run would have.
+    pub fn dry_run(mut self) -> Self {
+        self.options.dry_run = true;
+        self
+    }
+
+    /// Writes into the files that exist, which keeps their inodes and is not atomic.
+    pub fn in_place(mut self) -> Self {
+        self.options.in_place = true;
+        self
+    }
+
+    /// Gives the source's modes also to the files and directories that exist, even if nothing else
+    /// differs.
+    pub fn modes(mut self) -> Self {
+        self.options.modes = true;
+        self
     }
 
     /// Calls `listener` as bytes arrive, and so often. It must not block.
     pub fn on_progress(self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { on_progress: Some(Box::new(listener)), ..self }
-    }
-
-    async fn run(mut self) -> Result<Transferred> {
-        let action =
-            if self.direction == Direction::Up { Action::Upload } else { Action::Download };
-        let given = std::mem::take(&mut self.local);
-        let local = given
-            .strip_prefix("~")
-            .map_or(given.clone(), |rest| self.fs.host.client.home().join(rest));
-        self.local = real_local_path(&local).map_err(|error| local::unusable(&local, error))?;
-        let operation = Operation {
-            local_path: Some(self.local.clone()),
-            ..self.fs.operation(action, &self.remote)?
-        };
-        let meter = Meter::new(self.on_progress.take());
-        self.fs
-            .host
-            .gated(operation, |ticket| Box::pin(self.transfer(ticket, &local, &meter)))
-            .await
-    }
-
-    /// `given` is the local path before its links were followed.
-    async fn transfer(&self, ticket: Ticket, given: &Path, meter: &Meter) -> Result<Transferred> {
-        let (fs, started) = (&self.fs, Instant::now());
-        let prepare = async {
-            // A refusal that needs no look at the host comes before any connection.
-            if !ticket.needs_paths(&ticket.operation) {
-                ticket.check(&ticket.operation)?;
-            }
-            let sftp = fs.sftp().await?;
-            let survey =
-                Survey::take(&sftp, self.direction, given, &self.local, &self.remote, meter);
-            let mut survey = meter.watchdog.watch(fs, &sftp, Box::pin(survey)).await?;
-            let (source, destination) = survey.take_listings();
-            let rules = plan::Rules { verify: self.verify, now: epoch_seconds() };
-            let actions = plan::compare(source, &destination, rules);
-            survey.require_root(&actions)?;
-            self.admit(&ticket, &survey, &actions).await?;
-            Ok::<_, crate::Error>((sftp, survey, actions))
-        };
-        let (sftp, survey, actions) =
-            prepare.await.map_err(|error| error.with_effect(Effect::Nothing))?;
-
-        let mut copier = Copier::new(fs, sftp.clone(), &survey, self.verify, meter);
-        let mut tally =
-            schedule::Tally { skipped: survey.unreadable.clone(), ..Default::default() };
-        let copied =
-            meter.watchdog.watch(fs, &sftp, Box::pin(copier.carry_out(&actions, &mut tally))).await;
-        let (files, bytes) = (tally.files, tally.bytes);
-        if let Err(error) = copied {
-            let effect = match error.effect() {
-                Effect::Nothing if tally.changed_something => Effect::Happened,
-                // Other files were under way.
-                Effect::Nothing
-                    if actions.iter().filter(|action| action.step.changes()).count() > 1 =>
-                {
-                    Effect::Unknown
-                }
-                effect => effect,
-            };
-            return Err(match files {
-                0 => error.with_effect(effect),
-                _ => error
-                    .with_effect(effect)
-                    .context(format!("stopped after {files} whole files; run it again to go on")),
-            });
-        }
-        let mut skipped = tally.skipped;
-        skipped.sort_by(|a, b| (a.is_unchanged(), &a.path).cmp(&(b.is_unchanged(), &b.path)));
-        let duration = started.elapsed().as_millis() as f64 / 1000.0;
-        Ok(Transferred { files, bytes, duration, skipped, unchecked: copier.unchecked() })
-    }
-
-    async fn admit(
-        &self,
-        ticket: &Ticket,
-        survey: &Survey,
-        actions: &[plan::Action],
-    ) -> Result<()> {
-        if !ticket.has_policy() {
-            return Ok(());
-        }
-        let mut root = Operation { path: Some(survey.remote.clone()), ..ticket.operation.clone() };
-        self.fs.resolve_for(ticket, &mut root, true).await?;
-        for action in actions.iter().filter(|action| action.step.concerns_source()) {
-            let local_path = Some(survey.paths(&action.name)?.0);
-            ticket.check(&Operation { local_path, ..admit::below(&root, &action.name) })?;
-        }
-        ticket.approve().await
     }
 }

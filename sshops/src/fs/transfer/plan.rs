@@ -12,6 +12,8 @@ const LATELY: u64 = 60;
 /// Seconds after which nobody is still writing to a staged file.
 const ABANDONED: u64 = 24 * 60 * 60;
 
+pub(super) const SPECIAL: &str = "it is a FIFO, device or socket";
+
 /// What is at the destination, by name below its root. The root's own name is empty.
 pub(super) type Listing = HashMap<String, Attrs>;
 
@@ -19,6 +21,8 @@ pub(super) type Listing = HashMap<String, Attrs>;
 pub(super) struct Rules {
     /// Size and time never suffice to call a file unchanged.
     pub verify: bool,
+    /// What exists takes the source's mode.
+    pub modes: bool,
     /// In seconds since the epoch.
     pub now: u64,
 }
@@ -63,15 +67,44 @@ pub(super) struct Action {
     pub source: Attrs,
     /// What is at the destination now.
     pub existing: Option<Attrs>,
+    /// That is to take the source's mode, which it lacks.
+    pub sets_mode: bool,
+}
+
+/// The directories that `name` lies in, innermost first and without the root.
+pub(super) fn parents(name: &str) -> impl Iterator<Item = &str> {
+    name.rmatch_indices('/').map(|(at, _)| &name[..at])
+}
+
+/// The root, then what is in it, and so on down.
+pub(super) fn by_depth<'a, T>(
+    items: impl IntoIterator<Item = &'a T>,
+    name: impl Fn(&T) -> &String,
+) -> Vec<Vec<&'a T>> {
+    let mut levels: Vec<Vec<&T>> = Vec::new();
+    for item in items {
+        let depth = name(item).split('/').count() - usize::from(name(item).is_empty());
+        levels.resize(levels.len().max(depth + 1), Vec::new());
+        levels[depth].push(item);
+    }
+    levels
+}
+
+/// What is in an unreadable directory cannot be known, so it must not be overwritten.
+pub(super) fn bar(listing: &mut Listing, unreadable: &[String]) {
+    for name in unreadable {
+        listing.entry(name.clone()).and_modify(|attrs| attrs.kind = FileType::Other);
+    }
 }
 
 /// Each directory's action comes before those of what is in it.
 pub(super) fn compare(mut source: Vec<Found>, destination: &Listing, rules: Rules) -> Vec<Action> {
-    source.sort();
+    source.sort_unstable();
     // A server may send one name twice, as a link and as a directory.
     source.dedup_by(|a, b| a.name == b.name);
     let leftovers = leftovers(&source, destination, rules);
-    let (mut actions, mut directories) = (Vec::new(), HashSet::new());
+    let (mut actions, mut directories) =
+        (Vec::with_capacity(source.len() + leftovers.len()), HashSet::new());
     for Found { name, attrs } in source {
         if !name.is_empty() && !directories.contains(split(&name).0) {
             continue;
@@ -81,7 +114,8 @@ pub(super) fn compare(mut source: Vec<Found>, destination: &Listing, rules: Rule
         if matches!(step, Step::MakeDirectory | Step::KeepDirectory) {
             directories.insert(name.clone());
         }
-        actions.push(Action { name, step, source: attrs, existing });
+        let sets_mode = rules.modes && existing.is_some_and(|old| old.mode != attrs.mode);
+        actions.push(Action { name, step, source: attrs, existing, sets_mode });
     }
     actions.extend(leftovers);
     actions
@@ -89,7 +123,7 @@ pub(super) fn compare(mut source: Vec<Found>, destination: &Listing, rules: Rule
 
 fn step(source: Attrs, existing: Option<Attrs>, always_compares: bool, now: u64) -> Step {
     match (source.kind, existing) {
-        (FileType::Other, _) => Step::Skip("it is a FIFO, device or socket"),
+        (FileType::Other, _) => Step::Skip(SPECIAL),
         (kind, Some(there)) if there.kind != kind => Step::Skip(match there.kind {
             FileType::Symlink => "a symlink stands at the destination",
             FileType::Dir => "a directory stands at the destination",
@@ -137,6 +171,7 @@ fn leftovers(source: &[Found], destination: &Listing, rules: Rules) -> Vec<Actio
         step: Step::RemoveLeftover,
         source: attrs,
         existing: Some(attrs),
+        sets_mode: false,
     };
     staged.into_iter().filter(is_leftover).map(action).collect()
 }
@@ -159,7 +194,7 @@ mod tests {
             )
         };
         let source = named(source).into_iter().map(|(name, attrs)| Found { name, attrs }).collect();
-        let rules = Rules { verify: false, now: NOW.into() };
+        let rules = Rules { verify: false, modes: false, now: NOW.into() };
         let actions = compare(source, &named(destination).into_iter().collect(), rules);
         actions.into_iter().skip(1).map(|action| (action.name, action.step)).collect()
     }

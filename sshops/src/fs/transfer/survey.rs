@@ -1,144 +1,164 @@
-//! Finds a transfer's two roots and lists both sides, before anything is written.
+//! Finds a transfer's two roots, lists both sides and makes the plan, before anything is written.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
+use super::filter::Filter;
 use super::local;
-use super::meter::Meter;
-use super::plan::{Action, Listing, Step};
+use super::plan::{self, Action, Listing, Step};
+use super::prune::{self, Pruning};
+use super::remote::Need;
+use super::side::Side;
+use super::source::trusted_mode;
+use super::tree::{self, Tree, Visit};
+use super::{End, Options};
 use crate::error::{Result, bail};
 use crate::fs::skipped::Skipped;
 use crate::fs::temporary::staged_for;
+use crate::fs::watchdog::Watchdog;
 use crate::policy::real_local_path;
 use crate::remote_path::{join, split};
-use crate::sftp::{FileType, Found, Sftp, add_entry};
-use crate::util::blocking;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::fs) enum Direction {
-    Up,
-    Down,
-}
+use crate::sftp::{Attrs, FileType};
+use crate::util::{blocking, epoch_seconds};
 
 pub(super) struct Survey {
-    pub direction: Direction,
-    pub local: PathBuf,
-    pub remote: String,
+    pub actions: Vec<Action>,
+    pub pruning: Pruning,
     /// Parts of the source that could not be listed.
     pub unreadable: Vec<Skipped>,
-    source: Vec<Found>,
-    destination: Listing,
+    pub excluded: u64,
 }
 
-impl Survey {
-    /// `given` is the local path before its links were followed.
-    pub async fn take(
-        sftp: &Arc<Sftp>,
-        direction: Direction,
-        given: &Path,
-        local: &Path,
-        remote: &str,
-        meter: &Meter,
-    ) -> Result<Self> {
-        let (local, remote) = (local.to_owned(), sftp.absolute(remote).await?);
-        let (unreadable, source, destination) = Default::default();
-        let mut survey = Self { direction, local, remote, unreadable, source, destination };
-        match direction {
-            Direction::Up => survey.list_for_upload(sftp, given, meter).await?,
-            Direction::Down => survey.list_for_download(sftp, given, meter).await?,
-        }
-        Ok(survey)
-    }
+pub(super) struct Surveyor<'a> {
+    pub from: &'a End,
+    pub to: &'a End,
+    pub options: &'a Options,
+    pub watchdog: &'a Watchdog,
+}
 
-    async fn list_for_upload(
-        &mut self,
-        sftp: &Arc<Sftp>,
-        given: &Path,
-        meter: &Meter,
-    ) -> Result<()> {
-        let (root, pause) = (self.local.clone(), meter.watchdog.pause());
-        (self.source, self.unreadable) = blocking(move || local::walk(&root)).await?;
-        drop(pause);
-        let is_tree = self.source.first().is_some_and(|root| root.attrs.kind == FileType::Dir);
-        let mut existing = sftp.target(&self.remote).await?.existing;
+impl Surveyor<'_> {
+    /// `to` moves into the directory that it names, if the source is a single file.
+    pub async fn survey(&self, from: &Side, to: &mut Side, mut filter: Filter) -> Result<Survey> {
+        let (options, watchdog) = (self.options, self.watchdog);
+        let list_source = async {
+            let root = source_root(from).await?;
+            if root.kind == FileType::Dir {
+                from.host().iter().for_each(|host| host.start(Need::Express));
+            }
+            Ok((root, tree::of_source(from, root, &mut filter, watchdog).await?))
+        };
+        let ((root, source), mut existing) = tokio::try_join!(list_source, destination_root(to))?;
         let is_directory = existing.is_some_and(|attrs| attrs.kind == FileType::Dir);
-        if !is_tree && is_directory {
-            self.remote = join(&self.remote, &local::text(given.file_name().unwrap_or_default()));
-            existing = sftp.target(&self.remote).await?.existing;
-        } else if !is_tree && self.remote.ends_with('/') {
-            bail!(NotFound, "the directory {:?} does not exist. Make it first", self.remote);
+        if options.delete {
+            prune::require_source(from, &source)?;
         }
-        let listing = &mut self.destination;
+        if root.kind != FileType::Dir {
+            existing = self.place_file(to, existing, is_directory).await?;
+        }
+        if options.dry_run && existing.is_none() {
+            require_parent(to).await?;
+        }
+        let (to, mut listing) = (&*to, Listing::new());
         listing.extend(existing.map(|attrs| (String::new(), attrs)));
-        if is_tree && is_directory {
-            let wanted: HashSet<_> = self.source.iter().map(|found| &*found.name).collect();
-            let unreadable = sftp.walk(&self.remote, |Found { name, attrs }| {
-                meter.watchdog.note_progress();
-                let is_wanted = wanted.contains(&*name);
-                let is_listed = is_wanted || staged_for(split(&name).1).is_some();
-                Ok(is_listed && listing.insert(name, attrs).is_none() && is_wanted)
-            });
-            // What is in there cannot be known, so it must not be overwritten.
-            for name in unreadable.await? {
-                listing.entry(name).and_modify(|attrs| attrs.kind = FileType::Other);
+        let (mut source, mut pruning) = (source, Pruning::default());
+        if root.kind == FileType::Dir && is_directory {
+            if let Side::Local(root) = to {
+                let (root, _pause) = (root.clone(), watchdog.pause());
+                let look_up = move || local::look_up(&root, &source.found).map(|at| (at, source));
+                (listing, source) = blocking(look_up).await?;
+            }
+            if options.delete {
+                pruning = prune::survey(from, to, &source, &filter, &mut listing, watchdog).await?;
+            } else if to.host().is_some() {
+                list_destination(to, &source, &mut listing, watchdog).await?;
             }
         }
-        Ok(())
-    }
-
-    async fn list_for_download(
-        &mut self,
-        sftp: &Arc<Sftp>,
-        given: &Path,
-        meter: &Meter,
-    ) -> Result<()> {
-        let root = sftp.stat(&self.remote).await?;
-        let mut source = vec![Found { name: String::new(), attrs: root }];
-        if root.kind == FileType::Dir {
-            let unreadable = sftp.walk(&self.remote, |found| {
-                meter.watchdog.note_progress();
-                add_entry(&mut source, found).map(|()| true)
-            });
-            let unreadable = unreadable.await?.into_iter();
-            self.unreadable.extend(unreadable.map(|name| Skipped::new(name, local::UNREADABLE)));
-        } else if self.local.is_dir() {
-            self.local = real_local_path(&local::below(&self.local, split(&self.remote).1)?)
-                .map_err(|error| local::unusable(&self.local, error))?;
-        } else if given.as_os_str().as_encoded_bytes().ends_with(b"/") {
-            bail!(NotFound, "the local directory {given:?} does not exist. Make it first");
-        }
-        let (root, _pause) = (self.local.clone(), meter.watchdog.pause());
-        (self.destination, self.source) =
-            blocking(move || local::look_up(&root, &source).map(|listing| (listing, source)))
-                .await?;
-        Ok(())
-    }
-
-    /// The listings of the source and of the destination.
-    pub fn take_listings(&mut self) -> (Vec<Found>, Listing) {
-        (std::mem::take(&mut self.source), std::mem::take(&mut self.destination))
-    }
-
-    /// Within a tree an obstacle is a skip. At the root it is an error.
-    pub fn require_root(&self, actions: &[Action]) -> Result<()> {
+        let Tree { found, unreadable, excluded } = source;
+        let rules =
+            plan::Rules { verify: options.verify, modes: options.modes, now: epoch_seconds() };
+        let actions = plan::compare(found, &listing, rules);
+        // Within a tree an obstacle is a skip. At the root it is an error.
         if let Some(Action { step: Step::Skip(why), .. }) = actions.first() {
-            bail!(InvalidInput, "cannot copy {:?}: {why}", self.shown(""));
+            bail!(InvalidInput, "cannot copy {:?}: {why}", from.root());
         }
-        Ok(())
+        let unreadable = unreadable.into_iter().map(|name| Skipped::new(name, local::UNREADABLE));
+        Ok(Survey { actions, pruning, unreadable: unreadable.collect(), excluded })
     }
 
-    /// The local and the remote path of `name`.
-    pub fn paths(&self, name: &str) -> Result<(PathBuf, String)> {
-        Ok((local::below(&self.local, name)?, join(&self.remote, name)))
-    }
-
-    /// `name` for a result or a message. The root goes by the source's path.
-    pub fn shown(&self, name: &str) -> String {
-        match self.direction {
-            _ if !name.is_empty() => name.to_owned(),
-            Direction::Up => local::text(&self.local),
-            Direction::Down => self.remote.clone(),
+    /// Gives what stands where the single file is to go.
+    async fn place_file(
+        &self,
+        to: &mut Side,
+        existing: Option<Attrs>,
+        is_directory: bool,
+    ) -> Result<Option<Attrs>> {
+        if !is_directory {
+            if self.to.text().ends_with('/') {
+                let place = if to.host().is_some() { "directory" } else { "local directory" };
+                bail!(NotFound, "the {place} {:?} does not exist. Make it first", to.root());
+            }
+            return Ok(existing);
         }
+        let source = self.from.text();
+        let name = split(&source).1;
+        match to {
+            Side::Remote(_, root) => *root = join(root, name),
+            Side::Local(root) => {
+                *root = real_local_path(&local::below(root, name)?)
+                    .map_err(|error| local::unusable(root, error))?
+            }
+        }
+        destination_root(to).await
     }
+}
+
+async fn source_root(side: &Side) -> Result<Attrs> {
+    let attrs = match side {
+        Side::Local(root) => {
+            local::attrs(&root.metadata().map_err(|error| local::unusable(root, error))?)
+        }
+        Side::Remote(host, root) => host.sftp.stat(root).await?,
+    };
+    Ok(Attrs { mode: trusted_mode(side.host().is_some(), attrs.mode), ..attrs })
+}
+
+async fn destination_root(side: &Side) -> Result<Option<Attrs>> {
+    match side {
+        Side::Local(root) => local::look(root),
+        Side::Remote(host, root) => Ok(host.sftp.target(root).await?.existing),
+    }
+}
+
+/// A real run finds this out by trying.
+async fn require_parent(side: &Side) -> Result<()> {
+    let root = side.root();
+    let parent = split(&root).0;
+    let exists = match side {
+        Side::Local(root) => root.parent().is_some_and(Path::is_dir),
+        Side::Remote(host, _) => {
+            host.sftp.target(parent).await?.existing.is_some_and(|it| it.kind == FileType::Dir)
+        }
+    };
+    if !exists {
+        bail!(NotFound, "the directory {parent:?} does not exist. Make it first");
+    }
+    Ok(())
+}
+
+/// Notes what has a name of the source, and the staged files beside it.
+async fn list_destination(
+    side: &Side,
+    source: &Tree,
+    listing: &mut Listing,
+    watchdog: &Watchdog,
+) -> Result<()> {
+    let wanted: HashSet<_> = source.found.iter().map(|found| &*found.name).collect();
+    let visit = |name: &str, _| match wanted.contains(name) {
+        true => Visit::Enter,
+        false if staged_for(split(name).1).is_some() => Visit::Note,
+        false => Visit::Pass,
+    };
+    let unreadable = tree::of_destination(side, &source.found, listing, watchdog, visit).await?;
+    plan::bar(listing, &unreadable);
+    Ok(())
 }

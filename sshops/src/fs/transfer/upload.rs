@@ -1,27 +1,30 @@
-//! The steps of an upload.
+//! Writes a transfer's files on a host.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use bytes::Bytes;
 use futures::future::{BoxFuture, try_join_all};
-use futures::stream::{self, StreamExt, TryStreamExt};
 
-use super::copier::{Copier, MAX_UNSIZED, REQUESTS_AT_ONCE, SMALL, differs};
-use super::local::{self, unreadable};
-use super::plan::{Action, Step};
-use crate::error::Result;
+use super::copier::{Copier, Copy};
+use super::plan::Action;
+use super::remote::Remote;
+use super::resume::{self, Blocks};
+use super::side::{RemotePlace, Side};
+use super::source::{Content, Large};
+use crate::error::{Effect, ErrorKind, Result};
 use crate::fs::attributes::{self, AclSurvey, Inspecting};
 use crate::fs::backend::{Fill, Settings, Source};
 use crate::fs::context::with_storage_fault;
+use crate::fs::in_place::torn;
 use crate::fs::stage::{self, Staging, rename_into_place};
-use crate::fs::temporary::{Temporary, new_staged_path, remove_staged};
+use crate::fs::temporary::{Temporary, marked_path, new_staged_path, remove_staged};
 use crate::fs::watchdog::Watchdog;
 use crate::remote_path::{join, split};
-use crate::sftp::{Attrs, Change, FileType, Handle, OpenMode, Sftp, Target};
-use crate::sys;
-use crate::util::{blocking, lock};
+use crate::sftp::{Attrs, Change, Express, FileType, Handle, OpenMode, Target};
+use crate::util::lock;
 
 /// From this size on, a file is spread over all sessions.
 const SPREAD: u64 = 4 << 20;
@@ -29,268 +32,242 @@ const SPREAD: u64 = 4 << 20;
 /// file, which keeps its cost below that of the copy.
 const BYTES_PER_NAME: u64 = 1000;
 
-impl Copier<'_> {
-    pub(super) async fn remove_remote_leftovers(&self, actions: &[Action]) -> Result<()> {
-        let leftovers = actions.iter().filter(|action| action.step == Step::RemoveLeftover);
-        let paths: Vec<_> =
-            leftovers.map(|action| join(&self.survey.remote, &action.name)).collect();
-        for paths in paths.chunks(REQUESTS_AT_ONCE) {
-            remove_staged(&self.sessions[0], paths).await;
-            self.meter.watchdog.note_progress();
-        }
-        Ok(())
-    }
+pub(super) fn names_to_search(size: u64) -> usize {
+    (size / BYTES_PER_NAME).clamp(1, 1_000_000) as usize
+}
 
+pub(super) async fn make_link(target: &str, at: &RemotePlace<'_>) -> Result<()> {
+    let link = Temporary::new(&at.host.fs, at.sftp, new_staged_path(&at.path));
+    if let Err(error) = at.sftp.symlink(target, &link.path).await {
+        let error = with_storage_fault(at.sftp, &at.path, error).await;
+        link.discard().await;
+        return Err(error);
+    }
+    rename_into_place(link, &at.path).await
+}
+
+/// Makes a new small file in two round trips, and says whether that worked.
+async fn store(express: &Express, at: &RemotePlace<'_>, attrs: Attrs, data: &[u8]) -> Result<bool> {
+    let staged = Temporary::new(&at.host.fs, express.session(), new_staged_path(&at.path));
+    let is_stored = express.store(&staged.path, attrs, data).await?
+        && express.replace(&staged.path, &at.path).await?;
+    match is_stored {
+        true => staged.keep(),
+        false => _ = Box::pin(staged.discard()).await,
+    }
+    Ok(is_stored)
+}
+
+impl Copier<'_> {
     /// A shell for each file of a tree would cost more than the copying. So one shell looks whether
     /// any of the files to be replaced needs that.
     pub(super) async fn survey_acls(&self, files: &[&Action]) -> Result<AclSurvey> {
+        let Side::Remote(host, root) = self.to else { return Ok(AclSurvey::Unknown) };
         let replaced = files.iter().filter(|file| file.existing.is_some() && !file.name.is_empty());
         let names = replaced.flat_map(|file| [&file.name, split(&file.name).0]);
-        let paths: std::collections::BTreeSet<_> =
-            names.map(|name| join(&self.survey.remote, name)).collect();
-        if paths.is_empty() {
+        let paths: BTreeSet<_> = names.map(|name| join(root, name)).collect();
+        if paths.is_empty() || self.options.in_place {
             return Ok(AclSurvey::Unknown);
         }
         let _pause = self.meter.watchdog.pause();
-        attributes::survey_acls(self.fs, paths).await
+        attributes::survey_acls(&host.fs, paths).await
     }
 
-    pub(super) async fn make_remote_directory(
-        &self,
-        sftp: &Arc<Sftp>,
-        action: &Action,
-        remote: &str,
-    ) -> Result<()> {
-        match sftp.make_dir(remote, action.source.mode | 0o700).await {
-            Ok(()) => Ok(()),
-            // Another upload was quicker.
-            Err(_) if sftp.lstat(remote).await.is_ok_and(|made| made.kind == FileType::Dir) => {
-                Ok(())
-            }
-            Err(error) => Err(with_storage_fault(sftp, remote, error).await),
+    /// Gives the number of bytes that were there from a broken transfer.
+    pub(super) async fn upload(&self, copy: &Copy<'_>, at: &RemotePlace<'_>) -> Result<u64> {
+        let Action { existing, name, .. } = copy.action;
+        if let (Content::Whole(data), None, false) = (&copy.content, existing, name.is_empty())
+            && let Some(express) = at.host.express().filter(|_| !self.options.verify)
+            && store(express, at, copy.attrs, data).await?
+        {
+            return Ok(0);
+        }
+        match existing.filter(|_| self.options.in_place) {
+            Some(old) => Box::pin(self.upload_in_place(copy, at, old)).await.map(|()| 0),
+            None => Box::pin(self.upload_staged(copy, at)).await,
         }
     }
 
-    pub(super) async fn finish_remote_directory(
-        &self,
-        sftp: &Sftp,
-        action: &Action,
-        remote: &str,
-    ) -> Result<()> {
-        let Attrs { mtime, mode, .. } = action.source;
-        tokio::try_join!(
-            sftp.change(remote, Change::Mtime(mtime)),
-            sftp.change(remote, Change::Mode(mode))
-        )
-        .map(drop)
-    }
-
-    /// Says whether anything was to be done.
-    pub(super) async fn upload_link(
-        &self,
-        sftp: &Arc<Sftp>,
-        action: &Action,
-        local: &Path,
-        remote: &str,
-    ) -> Result<bool> {
-        let target = local::text(local.read_link().map_err(|error| unreadable(local, error))?);
-        if action.existing.is_some() && sftp.read_link(remote).await? == target {
-            return Ok(false);
-        }
-        let link = Temporary::new(self.fs, sftp, new_staged_path(remote));
-        if let Err(error) = sftp.symlink(&target, &link.path).await {
-            let error = with_storage_fault(sftp, remote, error).await;
-            link.discard().await;
-            return Err(error);
-        }
-        rename_into_place(link, remote).await.map(|()| true)
-    }
-
-    /// Gives the size copied.
-    pub(super) async fn upload_file(
-        &self,
-        sftp: &Arc<Sftp>,
-        action: &Action,
-        local: &Path,
-        remote: &str,
-    ) -> Result<u64> {
-        let alone = action.name.is_empty();
-        let inspects = action.existing.is_some() && (alone || self.acls == AclSurvey::Found);
+    async fn upload_staged(&self, copy: &Copy<'_>, at: &RemotePlace<'_>) -> Result<u64> {
+        let (fs, sftp, action, size) = (&at.host.fs, at.sftp, copy.action, copy.content.size());
+        let (alone, acls) = (action.name.is_empty(), self.acls.get().copied());
+        let inspects = action.existing.is_some() && (alone || acls == Some(AclSurvey::Found));
         let _shell = if inspects { self.shells.acquire().await.ok() } else { None };
-        let inspecting = inspects.then(|| Inspecting::start(self.fs, remote, None));
+        let inspecting = inspects.then(|| Inspecting::start(fs, &at.path, None));
         let target = &match alone {
-            true => sftp.target(remote).await?,
-            false => Target { path: remote.to_owned(), existing: action.existing },
+            true => sftp.target(&at.path).await?,
+            false => Target { path: at.path.clone(), existing: action.existing },
         };
-        let path = local.to_owned();
-        let (attrs, opened) =
-            blocking(move || open(&path)).await.map_err(|error| unreadable(local, error))?;
-        let (stream, source, size);
-        let mut streamed = None;
-        match opened {
-            Opened::Whole(content) => {
-                (size, source) = (content.len() as u64, Source::Bytes(content.into()))
-            }
-            Opened::Large(file, stamp) => {
-                stream = LocalFile {
-                    copier: self,
-                    file: Arc::new(file),
-                    stamp,
-                    path: local,
-                    size: attrs.size,
-                };
-                (size, source, streamed) = (attrs.size, Source::Stream(&stream), Some(&stream));
-            }
-        }
         // Syncing protects what was there. A new file that a crash cut short is copied by the next
         // run.
         let replaces = target.existing.is_some();
-        let mode = (!replaces).then_some(attrs.mode);
+        let changes_mode = |old: Attrs| self.options.modes && old.mode != copy.attrs.mode;
         let settings = Settings {
-            mode,
-            mtime: Some(attrs.mtime),
+            mode: target.existing.is_none_or(changes_mode).then_some(copy.attrs.mode),
+            mtime: Some(copy.attrs.mtime),
             sync: replaces,
-            source_mode: Some(attrs.mode),
+            source_mode: Some(copy.attrs.mode),
             ..Settings::default()
         };
         // A tree's leftovers are known from its listing.
-        let search = if alone { (size / BYTES_PER_NAME).clamp(1, 1_000_000) as usize } else { 0 };
-        let staging = Staging {
-            fs: self.fs,
-            sftp,
-            target,
-            settings,
-            search,
-            free_of_acl: self.acls == AclSurvey::NoneFound,
-        };
+        let search = if alone { names_to_search(size) } else { 0 };
+        let free_of_acl = acls == Some(AclSurvey::NoneFound);
+        let staging = Staging { fs, sftp, target, settings, search, free_of_acl };
         let inspection = async {
             if let Some(inspecting) = inspecting { inspecting.finish().await } else { Ok(None) }
         };
-        let staged = staging.stage(source.clone(), inspection).await?;
-
-        let checked = match (streamed, &source) {
-            (Some(stream), _) => stream.check_copy(sftp, &staged.file.path).await,
-            (None, Source::Bytes(content)) if self.verify => {
-                self.verify_small(sftp, local, content, &staged.file.path).await
+        let (mut kept, mut begun) = (0, None);
+        if let (Content::Large(source), Some(mark)) = (&copy.content, &copy.mark) {
+            let (mut file, mut handle) = staging.begin(marked_path(&target.path, mark)).await?;
+            file.kept_if_broken = self.sessions();
+            let key = Some(resume::key(&at.path, mark));
+            if let Some(partial) = copy.partial.as_ref().filter(|it| resume::key_of(it) == key) {
+                let take_over =
+                    self.take_over_remote(at, partial, (&file, &mut handle), copy, source);
+                kept = Box::pin(take_over).await?;
             }
-            _ => Ok(()),
+            begun = Some((file, handle));
+        }
+        let sending = Sending::new(self, at.host, copy, kept..size);
+        let source = match &copy.content {
+            Content::Whole(bytes) => Source::Bytes(bytes.clone()),
+            Content::Large(_) => Source::Stream(&sending),
         };
-        if let Err(error) = checked {
+        let staged = staging.stage_in(begun, source, inspection).await?;
+        let digest = async { Box::pin(fs.digest(sftp, &staged.file.path, size)).await.map(Some) };
+        if let Err(error) = self.check(copy, sending.was_touched.load(Relaxed), digest).await {
             return Err(stage::abandon(staged.file, &target.path, error).await);
         }
         remove_staged(sftp, &staged.rivals).await;
         rename_into_place(staged.file, &target.path).await?;
         lock(&self.unchecked).extend(staged.unchecked);
-        self.meter.add(0, if streamed.is_some() { 0 } else { size });
-        Ok(size)
+        Ok(kept)
     }
 
-    async fn verify_small(
+    /// Puts the `partial` file in the place of the new one, and gives how much of it is right.
+    async fn take_over_remote(
         &self,
-        sftp: &Arc<Sftp>,
-        local: &Path,
-        content: &[u8],
-        copy: &str,
-    ) -> Result<()> {
-        let _pause = self.meter.watchdog.pause();
-        if self.fs.digest(sftp, copy, content.len() as u64).await?
-            != crate::util::sha256_hex(content)
-        {
-            return Err(differs(&local::text(local)));
-        }
-        Ok(())
-    }
-}
-
-enum Opened {
-    Whole(Vec<u8>),
-    Large(File, sys::fs::Stamp),
-}
-
-/// Goes by the file that is there now, which may not be the one that was listed.
-fn open(path: &Path) -> io::Result<(Attrs, Opened)> {
-    // It was a regular file when the policy saw it, and must not have become a link or a FIFO.
-    let file = sys::fs::open_no_follow(path)?;
-    let mut metadata = file.metadata()?;
-    if !metadata.is_file() {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    if metadata.len() <= SMALL {
-        let mut content = Vec::with_capacity(metadata.len() as usize + 1);
-        (&file).take(MAX_UNSIZED).read_to_end(&mut content)?;
-        let before = std::mem::replace(&mut metadata, file.metadata()?);
-        if sys::fs::stamp(&before) == sys::fs::stamp(&metadata) {
-            if content.len() as u64 == MAX_UNSIZED {
-                return Err(io::ErrorKind::FileTooLarge.into());
+        at: &RemotePlace<'_>,
+        partial: &str,
+        (file, handle): (&Temporary, &mut Handle),
+        copy: &Copy<'_>,
+        source: &Large<'_>,
+    ) -> Result<u64> {
+        let (fs, sftp) = (&at.host.fs, at.sftp);
+        let (ours, found) = tokio::join!(handle.stat(), sftp.lstat(partial));
+        // A file of another user's could be changed under us, and would stay theirs.
+        let owners = [ours.ok(), copy.action.existing].map(|attrs| Some(attrs?.owner?.0));
+        let is_usable = |found: &Attrs| {
+            (found.kind, found.mode) == (FileType::File, 0o600)
+                && found.size <= source.size
+                && owners.contains(&found.owner.map(|(user, _)| user))
+        };
+        let Some(found) = found.ok().filter(is_usable) else { return Ok(0) };
+        match sftp.replace(partial, &file.path).await {
+            Err(error) if error.kind() != ErrorKind::Disconnected => {
+                remove_staged(sftp, &[partial.to_owned()]).await;
+                return Ok(0);
             }
-            return Ok((local::attrs(&metadata), Opened::Whole(content)));
+            replaced => replaced?,
+        }
+        *handle = sftp.open(&file.path, OpenMode::Write).await?;
+        handle.path.clone_from(&at.path);
+        let (blocks, _pause) = (Blocks::of(found.size), self.meter.watchdog.pause());
+        let digests = fs.block_digests(sftp, &file.path, blocks.size, blocks.count);
+        let kept = blocks.intact(source, digests).await?;
+        self.meter.add(0, kept);
+        Ok(kept)
+    }
+
+    async fn upload_in_place(
+        &self,
+        copy: &Copy<'_>,
+        at: &RemotePlace<'_>,
+        old: Attrs,
+    ) -> Result<()> {
+        let (sftp, path, size) = (at.sftp, &*at.path, copy.content.size());
+        let explain = |error| with_storage_fault(sftp, path, error);
+        let open = async {
+            let file = sftp.open(path, OpenMode::Write).await?;
+            file.stat().await.map(|attrs| (file, attrs.size))
+        };
+        let (file, old_size) = match open.await {
+            Ok(opened) => opened,
+            Err(error) => return Err(explain(error).await.with_effect(Effect::Nothing)),
+        };
+        let shared = size.min(old_size);
+        let [growth, rest] =
+            [shared..size, 0..shared].map(|range| Sending::new(self, at.host, copy, range));
+        // The growth goes first: if the disk is full, the old content can still be had back whole.
+        if let Err(error) = growth.fill(&file, path).await {
+            let error = explain(error).await;
+            file.change(Some(Change::Size(old_size))).await.map_err(torn)?;
+            return Err(error.with_effect(Effect::Nothing));
+        }
+        let finish = async {
+            rest.fill(&file, path).await?;
+            file.change((size < old_size).then_some(Change::Size(size))).await?;
+            let was_touched = [&growth, &rest].iter().any(|part| part.was_touched.load(Relaxed));
+            let digest = async { Box::pin(at.host.fs.digest(sftp, path, size)).await.map(Some) };
+            self.check(copy, was_touched, digest).await?;
+            let mode = if self.options.modes { copy.attrs.mode } else { old.mode };
+            // A write clears setuid and setgid.
+            let mode = (mode != old.mode || mode & 0o6000 != 0).then_some(Change::Mode(mode));
+            // Only the owner may set the time. Without it, the next run copies the file again.
+            let touch = async { Ok(file.change(Some(Change::Mtime(copy.attrs.mtime))).await) };
+            tokio::try_join!(biased; file.change(mode), touch, file.sync(), file.close()).map(drop)
+        };
+        match finish.await {
+            Ok(()) => Ok(()),
+            Err(error) => Err(torn(explain(error).await)),
         }
     }
-    Ok((local::attrs(&metadata), Opened::Large(file, sys::fs::stamp(&metadata))))
 }
 
-struct LocalFile<'a> {
+/// A range of a file, to be written at the same offsets.
+struct Sending<'a> {
     copier: &'a Copier<'a>,
-    file: Arc<File>,
-    /// From before the first read.
-    stamp: sys::fs::Stamp,
-    path: &'a Path,
-    size: u64,
+    host: &'a Remote,
+    content: &'a Content<'a>,
+    range: Range<u64>,
+    was_touched: AtomicBool,
 }
 
-impl Fill for LocalFile<'_> {
+impl<'a> Sending<'a> {
+    fn new(copier: &'a Copier, host: &'a Remote, copy: &'a Copy, range: Range<u64>) -> Self {
+        Self { copier, host, content: &copy.content, range, was_touched: false.into() }
+    }
+}
+
+impl Fill for Sending<'_> {
     fn fill<'a>(&'a self, first: &'a Handle, path: &'a str) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
+            let Range { start, end } = self.range;
+            let source = match self.content {
+                Content::Large(source) => source,
+                Content::Whole(bytes) => {
+                    return first.write(start, bytes.slice(start as usize..end as usize)).await;
+                }
+            };
             let mut opening = Vec::new();
-            for sftp in &self.copier.sessions {
-                if self.size >= SPREAD && !Arc::ptr_eq(sftp, &first.sftp) {
+            for sftp in self.host.sessions() {
+                if end - start >= SPREAD && !Arc::ptr_eq(sftp, &first.sftp) {
                     opening.push(sftp.open(path, OpenMode::Write));
                 }
             }
             // The file may belong to its final owner by now. One session is then enough.
             let others = try_join_all(opening).await.unwrap_or_default();
             let handles: Vec<_> = others.iter().chain([first]).collect();
-            let chunk = first.sftp.write_chunk;
-            let writes =
-                stream::iter((0..self.size).step_by(chunk).enumerate()).map(|(index, offset)| {
-                    self.write(
-                        handles[index % handles.len()],
-                        offset,
-                        (self.size - offset).min(chunk as u64) as usize,
-                    )
-                });
-            writes.buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
+            let write = |index: usize, offset, data: Bytes| {
+                handles[index % handles.len()].write_once(offset, &data)
+            };
+            let pump = self.copier.pump(source, start..end, first.sftp.write_chunk, write);
+            self.was_touched.store(pump.await?, Relaxed);
             try_join_all(others.iter().map(Handle::close)).await.map(drop)
         })
     }
 
     fn watchdog(&self) -> &Watchdog {
         &self.copier.meter.watchdog
-    }
-}
-
-impl LocalFile<'_> {
-    async fn write(&self, handle: &Handle, offset: u64, length: usize) -> Result<()> {
-        let _room = self.copier.meter.reserve(length).await;
-        let (file, mut data) = (self.file.clone(), vec![0; length]);
-        let data =
-            blocking(move || sys::fs::read_exact_at(&file, &mut data, offset).map(|()| data)).await;
-        let write = handle.write_once(offset, &data.map_err(|error| unreadable(self.path, error))?);
-        write.await?;
-        self.copier.meter.add(0, length as u64);
-        Ok(())
-    }
-
-    /// A source that was touched meanwhile must still begin with what was sent, as a log does that
-    /// has only grown.
-    async fn check_copy(&self, sftp: &Arc<Sftp>, copy: &str) -> Result<()> {
-        let metadata = self.file.metadata().map_err(|error| unreadable(self.path, error))?;
-        let was_touched = sys::fs::stamp(&metadata) != self.stamp;
-        let checks = was_touched || self.copier.verify;
-        if checks && !self.copier.agrees(sftp, (&self.file, self.path), copy, self.size).await? {
-            let path = local::text(self.path);
-            return Err(if was_touched { local::changed(&path) } else { differs(&path) });
-        }
-        Ok(())
     }
 }

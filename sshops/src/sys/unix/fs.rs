@@ -166,6 +166,12 @@ pub fn open_no_follow(path: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(flags.bits()).open(path)
 }
 
+/// As [`open_no_follow`], to read and write.
+pub fn open_to_update(path: &Path) -> io::Result<File> {
+    let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
+    File::options().read(true).write(true).custom_flags(flags.bits()).open(path)
+}
+
 /// Opens a directory, to set its time and mode.
 pub fn open_dir(path: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(OFlag::O_DIRECTORY.bits()).open(path)

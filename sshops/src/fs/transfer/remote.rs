@@ -1,0 +1,148 @@
+//! A host at one end of a transfer, and the sessions that the transfer has there.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use futures::future::BoxFuture;
+use tokio::sync::SetOnce;
+
+use crate::error::Result;
+use crate::fs::context::Fs;
+use crate::fs::watchdog::Watchdog;
+use crate::sftp::{Attrs, Express, Sftp};
+
+const EXPRESS_SESSIONS: usize = 2;
+
+/// What a transfer will probably need beside its first session.
+#[derive(Clone, Copy)]
+pub(super) enum Need {
+    Nothing,
+    Express,
+    /// So many more ordinary ones.
+    Sessions(usize),
+}
+
+impl Need {
+    /// sshd lets one channel have only 2 MiB under way.
+    pub fn to_send(bytes: u64) -> Self {
+        match bytes >> 20 {
+            0..4 => Self::Nothing,
+            4..32 => Self::Sessions(3),
+            _ => Self::Sessions(6),
+        }
+    }
+}
+
+/// Sessions that start in the background, once, and are used as soon as they are there.
+struct Helpers<T> {
+    asked_for: AtomicBool,
+    ready: Arc<SetOnce<Vec<T>>>,
+}
+
+impl<T: Send + Sync + 'static> Helpers<T> {
+    fn new() -> Self {
+        Self { asked_for: false.into(), ready: Arc::new(SetOnce::new()) }
+    }
+
+    fn start(&self, start: BoxFuture<'static, Vec<T>>) {
+        if !self.asked_for.swap(true, Relaxed) {
+            let ready = self.ready.clone();
+            tokio::spawn(async move { _ = ready.set(start.await) });
+        }
+    }
+
+    fn now(&self) -> &[T] {
+        self.ready.get().map_or(&[], Vec::as_slice)
+    }
+}
+
+pub(super) struct Remote {
+    pub fs: Fs,
+    pub sftp: Arc<Sftp>,
+    more: Helpers<Arc<Sftp>>,
+    express: Helpers<Express>,
+    express_turn: AtomicUsize,
+}
+
+impl Remote {
+    pub async fn connect(fs: &Fs, need: Need) -> Result<Self> {
+        let (more, express) = (Helpers::new(), Helpers::new());
+        let helpers = async {
+            // Under sudo the first session goes alone, since it may have to ask for a password.
+            if !matches!(need, Need::Nothing)
+                && fs.elevation.is_none()
+                && Box::pin(fs.peer().connection()).await.is_ok()
+            {
+                start(fs, need, &more, &express);
+            }
+            std::future::pending().await
+        };
+        let sftp = tokio::select! {
+            biased;
+            sftp = fs.sftp() => sftp?,
+            never = helpers => never,
+        };
+        Ok(Self { fs: fs.clone(), sftp, more, express, express_turn: 0.into() })
+    }
+
+    pub fn start(&self, need: Need) {
+        if !matches!(need, Need::Express) || self.sftp.keeps_order() {
+            start(&self.fs, need, &self.more, &self.express);
+        }
+    }
+
+    /// Starts the sessions, and waits until they are there or refused.
+    pub async fn provide(&self, need: Need) {
+        self.start(need);
+        match need {
+            Need::Express if self.sftp.keeps_order() => _ = self.express.ready.wait().await,
+            Need::Sessions(_) => _ = self.more.ready.wait().await,
+            _ => {}
+        }
+    }
+
+    pub fn sessions(&self) -> impl Iterator<Item = &Arc<Sftp>> {
+        [&self.sftp].into_iter().chain(self.more.now())
+    }
+
+    pub fn session(&self, turn: usize) -> &Arc<Sftp> {
+        let more = self.more.now();
+        more.get((turn % (more.len() + 1)).wrapping_sub(1)).unwrap_or(&self.sftp)
+    }
+
+    pub fn has_express(&self) -> bool {
+        !self.express.now().is_empty()
+    }
+
+    pub fn express(&self) -> Option<&Express> {
+        let all = self.express.now();
+        all.get(self.express_turn.fetch_add(1, Relaxed).checked_rem(all.len())?)
+    }
+
+    pub async fn list(
+        &self,
+        path: &str,
+        expected: usize,
+        watchdog: &Watchdog,
+    ) -> Result<Vec<(String, Attrs)>> {
+        if let Some(express) = self.express()
+            && let Some(entries) = express.list(path, expected).await?
+        {
+            return Ok(entries);
+        }
+        self.sftp.read_directory(path, || watchdog.note_progress()).await
+    }
+}
+
+fn start(fs: &Fs, need: Need, more: &Helpers<Arc<Sftp>>, express: &Helpers<Express>) {
+    let (peer, elevation) = (fs.peer().clone(), fs.elevation.clone());
+    match need {
+        Need::Nothing => {}
+        Need::Express => express.start(Box::pin(async move {
+            Express::start(&peer, elevation.as_ref(), EXPRESS_SESSIONS).await
+        })),
+        Need::Sessions(count) => {
+            more.start(Box::pin(async move { Sftp::more(&peer, elevation.as_ref(), count).await }))
+        }
+    }
+}

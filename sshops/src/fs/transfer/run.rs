@@ -1,0 +1,229 @@
+//! A transfer from start to end: the gate, the connections, the plan, the work and the result.
+
+use std::path::{Path, PathBuf};
+
+use tokio::time::Instant;
+
+use super::copier::Copier;
+use super::filter::Filter;
+use super::meter::Meter;
+use super::remote::{Need, Remote};
+use super::side::Side;
+use super::survey::{Survey, Surveyor};
+use super::tally::Tally;
+use super::{End, Transfer, Transferred, local, permit, prune};
+use crate::error::{Effect, Error, Result, bail};
+use crate::fs::context::Fs;
+use crate::policy::{Action, Operation, Outcome, Ticket, real_local_path};
+
+/// One for each end that is on a host.
+#[derive(Clone, Copy)]
+struct Tickets<'a> {
+    from: Option<&'a Ticket>,
+    to: Option<&'a Ticket>,
+}
+
+impl Transfer {
+    pub(super) async fn run(mut self) -> Result<Transferred> {
+        let meter = &Meter::new(self.on_progress.take());
+        match (&self.from, &self.to) {
+            (End::Local(given), End::Remote(fs, path))
+            | (End::Remote(fs, path), End::Local(given)) => {
+                let is_upload = matches!(self.from, End::Local(_));
+                let action = if is_upload { Action::Upload } else { Action::Download };
+                let (this, local) = (&self, &real_path(fs, given)?);
+                let operation = Operation {
+                    local_path: Some(local.clone()),
+                    ..self.operation(fs, action, path, None)?
+                };
+                let work = |ticket: Ticket| async move {
+                    let ticket = Some(&ticket);
+                    let (from, to) = if is_upload { (None, ticket) } else { (ticket, None) };
+                    Box::pin(this.transfer(Tickets { from, to }, local, meter)).await
+                };
+                fs.host.gated(operation, work).await
+            }
+            (End::Remote(origin, source), End::Remote(fs, path)) => {
+                let to = format!("to {}:{path}", fs.host.name());
+                let from = format!("from {}:{source}", origin.host.name());
+                let write = self.operation(fs, Action::Upload, path, Some(from))?;
+                let read = self.operation(origin, Action::Download, source, Some(to))?;
+                let (this, read) = (&self, origin.host.begin(read)?);
+                let from = Some(&read);
+                let work = |ticket: Ticket| async move {
+                    let tickets = Tickets { from, to: Some(&ticket) };
+                    Box::pin(this.transfer(tickets, Path::new(""), meter)).await
+                };
+                let result = fs.host.gated(write, work).await;
+                let failed = |error: &Error| Outcome::Failed(error.kind());
+                read.end_with(result.as_ref().map_or_else(failed, |_| Outcome::Done));
+                result
+                    .map_err(|error| error.context(format!("copying from {}", origin.host.name())))
+            }
+            (End::Local(_), End::Local(_)) => bail!(InvalidInput, "one end must be on a host"),
+        }
+    }
+
+    fn operation(
+        &self,
+        fs: &Fs,
+        action: Action,
+        path: &str,
+        other: Option<String>,
+    ) -> Result<Operation> {
+        let options = &self.options;
+        let flags = [
+            (options.delete, "with delete"),
+            (options.in_place, "in place"),
+            (options.dry_run, "dry run"),
+        ];
+        let flags =
+            flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, word)| word.to_owned());
+        let detail = other.into_iter().chain(flags).reduce(|a, b| format!("{a}, {b}"));
+        Ok(Operation { detail, ..fs.operation(action, path)? })
+    }
+
+    /// `local` is the real path of the end on this machine, if there is one.
+    async fn transfer(
+        &self,
+        tickets: Tickets<'_>,
+        local: &Path,
+        meter: &Meter,
+    ) -> Result<Transferred> {
+        let started = Instant::now();
+        let prepared = Box::pin(self.prepare(tickets, local, meter)).await;
+        let (from, to, mut survey) =
+            prepared.map_err(|error| error.with_effect(Effect::Nothing))?;
+        let copier = Copier::new(&from, &to, &self.options, meter);
+        let mut tally =
+            Tally { skipped: std::mem::take(&mut survey.unreadable), ..Tally::default() };
+        tally.skipped.append(&mut survey.pruning.spared);
+        let work = Box::pin(copier.carry_out(&survey, &mut tally));
+        if let Err(error) = meter.watchdog.watch_all(&watched(&from, &to), work).await {
+            return Err(self.explain(error, &survey, &tally));
+        }
+        let Tally { files, bytes, added, updated, deleted, mut skipped, .. } = tally;
+        skipped
+            .sort_unstable_by(|a, b| (a.is_unchanged(), &a.path).cmp(&(b.is_unchanged(), &b.path)));
+        Ok(Transferred {
+            files,
+            bytes,
+            duration: started.elapsed().as_millis() as f64 / 1000.0,
+            skipped,
+            unchecked: copier.unchecked(),
+            added: added.brief(),
+            updated: updated.sorted(),
+            deleted: deleted.brief(),
+            excluded: survey.excluded,
+            dry_run: self.options.dry_run,
+        })
+    }
+
+    /// Everything that comes before the first change.
+    async fn prepare(
+        &self,
+        tickets: Tickets<'_>,
+        local: &Path,
+        meter: &Meter,
+    ) -> Result<(Side, Side, Survey)> {
+        let both = Vec::from_iter(tickets.from.into_iter().chain(tickets.to));
+        // A refusal that needs no look at the host comes before any connection.
+        for ticket in both.iter().filter(|ticket| !ticket.needs_paths(&ticket.operation)) {
+            ticket
+                .check(&ticket.operation)
+                .map_err(|error| error.on_host(&ticket.operation.host))?;
+        }
+        let filter = Filter::new(&self.options.exclude, self.options.gitignore)?;
+        if let (End::Remote(fs, _), End::Local(_), true) =
+            (&self.from, &self.to, self.options.delete)
+            && real_path(fs, Path::new("~"))?.starts_with(local)
+        {
+            return Err(prune::vital(&local::text(local)));
+        }
+        let need = self.first_need(local);
+        let (from, mut to) =
+            tokio::try_join!(connect(&self.from, local, need), connect(&self.to, local, need))?;
+        let (options, watchdog) = (&self.options, &meter.watchdog);
+        let surveyor = Surveyor { from: &self.from, to: &self.to, options, watchdog };
+        let sessions = watched(&from, &to);
+        let survey =
+            watchdog.watch_all(&sessions, Box::pin(surveyor.survey(&from, &mut to, filter)));
+        let survey = survey.await?;
+        for (ticket, here, other) in [(tickets.from, &from, &to), (tickets.to, &to, &from)] {
+            if let Some(ticket) = ticket {
+                let checked = permit::check(ticket, here, other, &survey).await;
+                checked.map_err(|error| error.on_host(&ticket.operation.host))?;
+            }
+        }
+        Ticket::approve_together(&both).await?;
+        Ok((from, to, survey))
+    }
+
+    /// Sessions that start beside the first one cost no round trips of their own.
+    fn first_need(&self, local: &Path) -> Need {
+        match &self.from {
+            End::Local(_) => match local.metadata() {
+                Ok(source) if source.is_dir() => Need::Express,
+                Ok(source) if !self.options.dry_run => Need::to_send(source.len()),
+                _ => Need::Nothing,
+            },
+            // It may be a tree, and beside a login they cost little.
+            End::Remote(fs, _) if fs.peer().members().is_empty() => Need::Express,
+            End::Remote(..) => Need::Nothing,
+        }
+    }
+
+    /// Says how far the work had come.
+    fn explain(&self, error: Error, survey: &Survey, tally: &Tally) -> Error {
+        if self.options.dry_run {
+            return error.with_effect(Effect::Nothing);
+        }
+        let changes = survey.actions.iter().filter(|action| action.step.changes()).count();
+        let effect = match error.effect() {
+            Effect::Nothing if tally.changed_something => Effect::Happened,
+            // Other files were under way.
+            Effect::Nothing if changes > 1 && tally.has_begun => Effect::Unknown,
+            effect => effect,
+        };
+        let error = error.with_effect(if tally.has_begun || tally.changed_something {
+            effect
+        } else {
+            Effect::Nothing
+        });
+        let effect = error.effect();
+        let error = match self.options.in_place && effect != Effect::Nothing {
+            true => error.context("files that were being written in place may be torn"),
+            false => error,
+        };
+        match (tally.files, tally.deleted.len()) {
+            (0, 0) => error,
+            (files, 0) => {
+                error.context(format!("stopped after {files} whole files; run it again to go on"))
+            }
+            (files, deleted) => error.context(format!(
+                "stopped after {files} whole files and {deleted} deletions; run it again to go on"
+            )),
+        }
+    }
+}
+
+fn real_path(fs: &Fs, given: &Path) -> Result<PathBuf> {
+    let path =
+        given.strip_prefix("~").map_or(given.to_owned(), |rest| fs.host.client.home().join(rest));
+    real_local_path(&path).map_err(|error| local::unusable(&path, error))
+}
+
+async fn connect(end: &End, local: &Path, need: Need) -> Result<Side> {
+    let End::Remote(fs, path) = end else { return Ok(Side::Local(local.to_owned())) };
+    let side = async {
+        let host = Remote::connect(fs, need).await?;
+        let root = fs.absolute(&host.sftp, path).await?;
+        Ok(Side::Remote(host, root))
+    };
+    Box::pin(side).await.map_err(|error: Error| error.on_host(fs.host.name()))
+}
+
+fn watched(from: &Side, to: &Side) -> Vec<(Fs, std::sync::Arc<crate::sftp::Sftp>)> {
+    let hosts = [from, to].into_iter().filter_map(Side::host);
+    hosts.map(|host| (host.fs.clone(), host.sftp.clone())).collect()
+}

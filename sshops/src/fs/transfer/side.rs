@@ -1,0 +1,185 @@
+//! The two ends of a transfer. Each is a directory or a file, on this machine or on a host.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::filter::MAX_IGNORE_FILE;
+use super::local::{self, unreadable, unusable, unwritable};
+use super::remote::Remote;
+use crate::error::{Result, bail};
+use crate::fs::context::{if_found, with_storage_fault};
+use crate::fs::watchdog::Watchdog;
+use crate::remote_path::join;
+use crate::sftp::{Attrs, Change, FileType, OpenMode, Sftp};
+use crate::sys;
+use crate::util::blocking;
+
+pub(super) enum Side {
+    Local(PathBuf),
+    /// With the absolute path.
+    Remote(Remote, String),
+}
+
+/// One name on one side.
+pub(super) enum Place<'a> {
+    Local(PathBuf),
+    Remote(RemotePlace<'a>),
+}
+
+pub(super) struct RemotePlace<'a> {
+    pub host: &'a Remote,
+    pub sftp: &'a Arc<Sftp>,
+    pub path: String,
+}
+
+impl Side {
+    pub fn at(&self, name: &str) -> Result<Place<'_>> {
+        self.in_turn(name, 0)
+    }
+
+    /// Successive turns use different sessions, if there are several.
+    pub fn in_turn(&self, name: &str, turn: usize) -> Result<Place<'_>> {
+        Ok(match self {
+            Self::Local(root) => Place::Local(local::below(root, name)?),
+            Self::Remote(host, root) => Place::Remote(RemotePlace {
+                host,
+                sftp: host.session(turn),
+                path: join(root, name),
+            }),
+        })
+    }
+
+    pub fn host(&self) -> Option<&Remote> {
+        if let Self::Remote(host, _) = self { Some(host) } else { None }
+    }
+
+    pub fn root(&self) -> String {
+        match self {
+            Self::Local(root) => local::text(root),
+            Self::Remote(_, root) => root.clone(),
+        }
+    }
+}
+
+impl Place<'_> {
+    pub fn text(&self) -> String {
+        match self {
+            Self::Local(path) => local::text(path),
+            Self::Remote(at) => at.path.clone(),
+        }
+    }
+
+    /// Follows no link at the end.
+    pub async fn look(&self) -> Result<Option<Attrs>> {
+        match self {
+            Self::Local(path) => local::look(path),
+            Self::Remote(at) => if_found(at.sftp.lstat(&at.path).await),
+        }
+    }
+
+    /// `expected` is a guess at the number of entries.
+    pub async fn list(&self, expected: usize, watchdog: &Watchdog) -> Result<Vec<(String, Attrs)>> {
+        let listed = match self {
+            Self::Local(path) => {
+                let (path, _pause) = (path.clone(), watchdog.pause());
+                blocking(move || local::list(&path)).await
+            }
+            Self::Remote(at) => at.host.list(&at.path, expected, watchdog).await,
+        };
+        watchdog.note_progress();
+        listed
+    }
+
+    pub async fn read_ignore_file(&self, size: u64) -> Result<Vec<u8>> {
+        let (mut content, most) = (Vec::new(), MAX_IGNORE_FILE + 1);
+        match self {
+            Self::Local(path) => {
+                let read = |file: File| file.take(most).read_to_end(&mut content);
+                sys::fs::open_no_follow(path)
+                    .and_then(read)
+                    .map_err(|error| unreadable(path, error))?;
+            }
+            Self::Remote(at) => {
+                content = at.sftp.open(&at.path, OpenMode::Read).await?.read(0, most, size).await?
+            }
+        }
+        if content.len() as u64 == most {
+            bail!(InvalidInput, "{:?} is larger than 1 MiB. Use exclude instead", self.text());
+        }
+        Ok(content)
+    }
+
+    pub async fn require_readable(&self) -> Result<()> {
+        match self {
+            Self::Local(path) => {
+                sys::fs::open_no_follow(path).map(drop).map_err(|error| unreadable(path, error))
+            }
+            Self::Remote(at) => at.sftp.open(&at.path, OpenMode::Read).await.map(drop),
+        }
+    }
+
+    pub async fn read_link(&self) -> Result<String> {
+        match self {
+            Self::Local(path) => {
+                path.read_link().map(local::text).map_err(|error| unreadable(path, error))
+            }
+            Self::Remote(at) => at.sftp.read_link(&at.path).await,
+        }
+    }
+
+    pub async fn make_directory(&self, mode: u32) -> Result<()> {
+        let made = match self {
+            Self::Local(path) => {
+                sys::fs::private_dir().create(path).map_err(|error| unwritable(path, error))
+            }
+            Self::Remote(at) => at.sftp.make_dir(&at.path, mode | 0o700).await,
+        };
+        let Err(error) = made else { return Ok(()) };
+        match (self.look().await, self) {
+            // Another transfer was quicker.
+            (Ok(Some(Attrs { kind: FileType::Dir, .. })), _) => Ok(()),
+            (_, Self::Local(_)) => Err(error),
+            (_, Self::Remote(at)) => Err(with_storage_fault(at.sftp, &at.path, error).await),
+        }
+    }
+
+    /// Gives it the mode of `source`, and if it `is_new` the time too.
+    pub async fn set_attributes(&self, source: Attrs, is_new: bool) -> Result<()> {
+        match self {
+            Self::Local(path) => {
+                let set = |file: File| {
+                    if is_new {
+                        file.set_modified(local::mtime(source))?;
+                    }
+                    sys::fs::set_mode(&file, source.mode)
+                };
+                let opened = match source.kind {
+                    FileType::Dir => sys::fs::open_dir(path),
+                    _ => sys::fs::open_no_follow(path),
+                };
+                opened.and_then(set).map_err(|error| unwritable(path, error))
+            }
+            Self::Remote(at) => {
+                let change = match is_new {
+                    true => Change::ModeAndMtime(source.mode, source.mtime),
+                    false => Change::Mode(source.mode),
+                };
+                at.sftp.change(&at.path, change).await
+            }
+        }
+    }
+
+    /// A directory must be empty. What is gone already is no error.
+    pub async fn remove(&self, kind: FileType) -> Result<()> {
+        let here = |path, removed: io::Result<()>| removed.map_err(|error| unusable(path, error));
+        let removed = match (self, kind) {
+            (Self::Local(path), FileType::Dir) => here(path, std::fs::remove_dir(path)),
+            (Self::Local(path), _) => here(path, std::fs::remove_file(path)),
+            (Self::Remote(at), FileType::Dir) => at.sftp.remove_dir(&at.path).await,
+            (Self::Remote(at), _) => at.sftp.remove_file(&at.path).await,
+        };
+        if_found(removed).map(drop)
+    }
+}

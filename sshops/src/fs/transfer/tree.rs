@@ -1,0 +1,165 @@
+//! Lists a tree on either side, many directories at a time and without following a symlink.
+
+use std::collections::{HashMap, VecDeque};
+
+use futures::stream::{FuturesUnordered, StreamExt};
+
+use super::filter::{Filter, IGNORE_FILE};
+use super::plan::Listing;
+use super::side::Side;
+use crate::error::{ErrorKind, Result};
+use crate::fs::watchdog::Watchdog;
+use crate::remote_path::{join, split};
+use crate::sftp::{Attrs, FileType, Found, add_entry, is_plain_name, require_room};
+
+const LOCAL_AT_ONCE: usize = 2;
+const REMOTE_AT_ONCE: usize = 512;
+
+/// A source, less what is excluded.
+#[derive(Default)]
+pub(super) struct Tree {
+    /// The root comes first.
+    pub found: Vec<Found>,
+    pub unreadable: Vec<String>,
+    pub excluded: u64,
+}
+
+fn at_once(side: &Side) -> usize {
+    if side.host().is_some() { REMOTE_AT_ONCE } else { LOCAL_AT_ONCE }
+}
+
+/// `None` for a directory below the root that cannot be read.
+async fn list(
+    side: &Side,
+    name: &str,
+    expected: usize,
+    watchdog: &Watchdog,
+) -> Result<Option<Vec<(String, Attrs)>>> {
+    match side.at(name)?.list(expected, watchdog).await {
+        Ok(mut entries) => {
+            entries.retain(|(part, _)| part != "." && part != "..");
+            Ok(Some(entries))
+        }
+        Err(error)
+            if name.is_empty()
+                || matches!(error.kind(), ErrorKind::Disconnected | ErrorKind::InvalidInput) =>
+        {
+            Err(error)
+        }
+        Err(_) => Ok(None),
+    }
+}
+
+/// `filter` learns the `.gitignore` files on the way.
+pub(super) async fn of_source(
+    side: &Side,
+    root: Attrs,
+    filter: &mut Filter,
+    watchdog: &Watchdog,
+) -> Result<Tree> {
+    let obeys_git = filter.obeys_git;
+    let read = |directory: String| async move {
+        let entries = list(side, &directory, 0, watchdog).await?;
+        let mut rules = None;
+        if let Some((_, file)) = entries.iter().flatten().find(|(part, _)| part == IGNORE_FILE)
+            && obeys_git
+            && file.kind == FileType::File
+        {
+            rules =
+                Some(side.at(&join(&directory, IGNORE_FILE))?.read_ignore_file(file.size).await?);
+        }
+        Ok::<_, crate::Error>((directory, entries, rules))
+    };
+    let mut tree = Tree::default();
+    tree.found.push(Found { name: String::new(), attrs: root });
+    let mut waiting = VecDeque::from_iter((root.kind == FileType::Dir).then(String::new));
+    let mut reading = FuturesUnordered::new();
+    loop {
+        let room = waiting.len().min(at_once(side) - reading.len());
+        reading.extend(waiting.drain(..room).map(read));
+        let Some(next) = reading.next().await else { return Ok(tree) };
+        let (directory, entries, rules) = next?;
+        rules.map_or(Ok(()), |rules| filter.add_file(&directory, &rules))?;
+        let Some(entries) = entries else {
+            tree.unreadable.push(directory);
+            continue;
+        };
+        for (part, mut attrs) in entries {
+            let name = join(&directory, &part);
+            if !is_plain_name(&part, &name) {
+                add_entry(&mut tree.unreadable, name)?;
+            } else if filter.excludes(&name, attrs.kind == FileType::Dir) {
+                tree.excluded += 1;
+            } else {
+                waiting.extend((attrs.kind == FileType::Dir).then(|| name.clone()));
+                attrs.mode = super::source::trusted_mode(side.host().is_some(), attrs.mode);
+                add_entry(&mut tree.found, Found { name, attrs })?;
+            }
+        }
+    }
+}
+
+/// What becomes of an entry of the destination.
+pub(super) enum Visit {
+    Pass,
+    Note,
+    /// Note it, and list it if it is a directory.
+    Enter,
+}
+
+/// Adds what lies below the destination's root to `listing`, and gives the directories that could
+/// not be read.
+///
+/// The directories of `source` are all asked for at once, and not level by level. An answer counts
+/// only once its parent's shows that the name is a directory, and no link.
+pub(super) async fn of_destination(
+    side: &Side,
+    source: &[Found],
+    listing: &mut Listing,
+    watchdog: &Watchdog,
+    mut visit: impl FnMut(&str, Attrs) -> Visit,
+) -> Result<Vec<String>> {
+    let mut sizes: HashMap<&str, usize> = HashMap::from([("", 0)]);
+    source.iter().skip(1).for_each(|found| *sizes.entry(split(&found.name).0).or_default() += 1);
+    let mut waiting = Vec::from_iter(sizes.keys().map(|&name| name.to_owned()));
+    waiting.sort();
+    let mut waiting = VecDeque::from(waiting);
+    let read = |name: String| {
+        let expected = sizes.get(&*name).copied().unwrap_or(0);
+        async move { list(side, &name, expected, watchdog).await.map(|entries| (name, entries)) }
+    };
+    let (mut reading, mut unreadable) = (FuturesUnordered::new(), Vec::new());
+    let (mut entered, mut early) =
+        (std::collections::HashSet::from([String::new()]), HashMap::new());
+    loop {
+        let room = waiting.len().min(at_once(side) - reading.len());
+        reading.extend(waiting.drain(..room).map(read));
+        let Some(next) = reading.next().await else { return Ok(unreadable) };
+        let mut answers = vec![next?];
+        while let Some((directory, entries)) = answers.pop() {
+            if !entered.contains(&directory) {
+                early.insert(directory, entries);
+                continue;
+            }
+            let Some(entries) = entries else {
+                unreadable.push(directory);
+                continue;
+            };
+            for (part, attrs) in entries {
+                let name = join(&directory, &part);
+                match is_plain_name(&part, &name).then(|| visit(&name, attrs)) {
+                    None | Some(Visit::Pass) => continue,
+                    Some(Visit::Enter)
+                        if attrs.kind == FileType::Dir && entered.insert(name.clone()) =>
+                    {
+                        answers.extend(early.remove_entry(&name));
+                        waiting.extend((!sizes.contains_key(&*name)).then(|| name.clone()));
+                    }
+                    Some(_) => {}
+                }
+                require_room(listing.len())?;
+                listing.insert(name, attrs);
+            }
+        }
+    }
+}
