@@ -153,3 +153,9 @@ fn a_prompt_on_a_pty_is_said_to_have_had_no_answer() {
         mcp.on_snow("ssh_exec", json!({"command": command, "pty": true, "stdin": "n\n"}));
     assert!(!answered.ok().text.contains("WIPED"));
 }
+
+#[test]
+fn a_background_process_that_holds_the_output_is_noted() {
+    let server = Server::start();
+    mcp(&server, &[]).exec("sleep 300 & echo hi").ok().says(&["hi", "still holds this output"]);
+}

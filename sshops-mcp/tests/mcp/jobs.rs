@@ -34,3 +34,15 @@ fn a_job_is_stopped_and_an_unknown_one_is_not_found() {
     mcp.on_snow("ssh_job", json!({"id": "nothing"})).fails("not_found", &[]);
     mcp.on_snow("ssh_job", json!({"id": "../x"})).fails("invalid_input", &[]);
 }
+
+#[test]
+fn of_thousands_of_jobs_the_newest_are_listed() {
+    let server = Server::start();
+    for n in 0..5000 {
+        let job = server.home().join(format!(".local/state/sshops/jobs/j{n}"));
+        put(job.join("record"), 0o600, format!("version 1\nstarted {n}\nexit 0 {n}\n"));
+        put(job.join("command"), 0o600, "true");
+    }
+    let listed = mcp(&server, &[]).on_snow("ssh_jobs", json!({})).ok();
+    assert!(!listed.says(&["j4999", "older jobs are left out"]).text.contains("j1000"));
+}

@@ -7,9 +7,10 @@ use futures::future::BoxFuture;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::doas;
-use super::duplex::Duplex;
+use super::duplex::{Chunk, Duplex};
 use super::elevation::Elevation;
 use super::framed::{Framed, Item};
+use super::no_start::{self, late};
 use super::shell::{Dialect, LoginShell, StartTime};
 use super::spec::{Input, Program, Spec};
 use super::sudo::{self, Offer};
@@ -20,6 +21,7 @@ use crate::output::Status;
 use crate::pool::{Lease, Peer, Purpose, Session};
 use crate::quote;
 use crate::secret::Secret;
+use crate::text::LastBytes;
 use crate::transport::Writer;
 use crate::util::{deadline, random_hex};
 
@@ -286,7 +288,6 @@ impl Launch<'_> {
         }
     }
 
-    /// Why the channel ended after `shells` of the wrapper's shells had started.
     fn ended_early(&mut self, shells: usize) -> Error {
         let said = self.process.framed.noise.excerpt();
         if sudo::says_wrong_password(&said)
@@ -294,18 +295,12 @@ impl Launch<'_> {
         {
             return offer.refused();
         }
-        match shells {
-            _ if is_out_of_processes(&said) => out_of_processes(&said),
-            0 => err!(
-                Unsupported,
-                "no POSIX shell started, so the command did not run. An account for SFTP alone \
-                 runs none; a forced command or another kind of shell needs an exec with raw. The \
-                 host said: {said}"
-            ),
-            1 if self.process.elevation.is_some() => sudo::refusal(&said, &self.peer.config().user)
-                .unwrap_or_else(|| err!(Sudo, "sudo failed: {said}")),
-            _ => err!(CommandFailed, "the shell ended before the command could start: {said}"),
-        }
+        no_start::ended_early(
+            &said,
+            shells,
+            self.process.elevation.is_some(),
+            &self.peer.config().user,
+        )
     }
 
     /// On stdin, or else in the `request` that holds it.
@@ -368,29 +363,37 @@ impl Launch<'_> {
         self.in_time(self.process.writer().data(quote::printf_line(&stage) + "\n")).await.map(drop)
     }
 
+    /// Starts doas on the relay's FIFOs and answers its prompt. Keep the session until its verdict.
     async fn lend_terminal(&self, wrapper: &Wrapper, directory: &str) -> Result<Option<Process>> {
         let Some(Offer { password, .. }) = &self.offer else { return Ok(None) };
-        let (variables, limit) = (&wrapper.elevation_variables, self.until - Instant::now());
-        let lend = doas::lend_terminal(self.peer, variables, directory, password, limit);
-        self.in_time(lend).await?.map(Some)
+        let limit = self.until - Instant::now();
+        let spec = doas::terminal_spec(&wrapper.elevation_variables, directory, limit);
+        let lend = async {
+            let session = start(self.peer, &spec).await;
+            let mut session = session
+                .map_err(|error| error.context("doas needs a terminal to read the password"))?;
+            let mut printed = LastBytes::default();
+            while !doas::is_prompt(&printed) {
+                match session.framed.next().await {
+                    Item::Output(Chunk::Stdout(data) | Chunk::Stderr(data)) => printed.push(&data),
+                    Item::End(_) => {
+                        bail!(Sudo, "doas asked for no password: {}", printed.excerpt())
+                    }
+                    _ => {}
+                }
+            }
+            session.writer().data(format!("{}\n", password.expose())).await;
+            Ok(Some(session))
+        };
+        self.in_time(lend).await?
     }
 
     async fn bad_cwd(&mut self) -> Error {
         // The shell's own words come on the other stream.
         while !matches!(self.next().await, Err(_) | Ok(Item::End(_))) {}
-        let said = self.process.framed.noise.excerpt();
-        let kind = if said.contains("ermission denied") {
-            ErrorKind::PermissionDenied
-        } else {
-            ErrorKind::NotFound
-        };
-        let cwd = self.spec.cwd.as_deref().unwrap_or_default();
-        Error::new(
-            kind,
-            format!(
-                "cannot enter the directory {cwd:?}, so nothing ran. Check that it exists and may \
-                 be entered ({said})"
-            ),
+        no_start::bad_cwd(
+            self.spec.cwd.as_deref().unwrap_or_default(),
+            &self.process.framed.noise.excerpt(),
         )
     }
 
@@ -423,32 +426,4 @@ impl Launch<'_> {
     fn lost(&self) -> Error {
         self.process.lease().connection.lost().append("; nothing ran")
     }
-}
-
-fn late(said: &str) -> Error {
-    if is_out_of_processes(said) {
-        return out_of_processes(said).with_kind(ErrorKind::Timeout);
-    }
-    let said = if said.is_empty() { String::new() } else { format!(". The host said: {said}") };
-    err!(
-        Timeout,
-        "the host's shell did not start in time; nothing ran. An rc file may be slow or wait for \
-         input, or the link may have died: try again, or allow more time. A host without a POSIX \
-         shell needs raw{said}"
-    )
-}
-
-/// How shells and sshd word the failure of `fork`, and of `exec` past the limit.
-pub(super) fn is_out_of_processes(said: &str) -> bool {
-    ["annot fork", "an't fork", "fork: ", "fork failed", "Resource temporarily unavailable"]
-        .iter()
-        .any(|words| said.contains(words))
-}
-
-pub(super) fn out_of_processes(said: &str) -> Error {
-    err!(
-        Io,
-        "the host cannot start another process: the user's process limit is reached, or its memory \
-         is used up. End some processes first. The host said: {said}"
-    )
 }

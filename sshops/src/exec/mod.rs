@@ -10,6 +10,7 @@ mod framed;
 mod guess;
 mod launch;
 mod marker;
+mod no_start;
 mod outlet;
 mod reply;
 mod runner;

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde::de::value::{Error as ValueError, StrDeserializer};
 
 use super::duplex::Chunk;
-use super::launch::{is_out_of_processes, out_of_processes};
 use super::marker::{Piece, Scanner};
+use super::no_start::{is_out_of_processes, out_of_processes};
 use crate::error::{Error, ErrorKind, Result, err};
 use crate::output::Status;
 use crate::text::LastBytes;

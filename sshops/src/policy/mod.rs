@@ -28,6 +28,7 @@ mod gate;
 mod local;
 mod operation;
 mod real_path;
+mod rule;
 mod rules;
 mod ssh_setup;
 

@@ -12,6 +12,8 @@ _sshops_end() {
     unset PS1 HISTFILE
     PS1='${_sshops_open}prompt $$ $((_sshops_number += 1)) $?$_sshops_close' PS2=
     _sshops_hooks
+    # After exec 2>log the prompt goes there too. Descriptor 3 is the shell's stderr.
+    [ -t 3 ] || [ "${ZSH_VERSION-}" ] || _sshops_mark "prompt $$ $((_sshops_number += 1)) $_sshops_status"
     return $_sshops_status
 }
 
@@ -57,4 +59,4 @@ elif [ "${ZSH_VERSION-}" ]; then
     }
 fi
 _sshops_mark "kind $_sshops_kind"
-_sshops_end
+_sshops_end 3>&2

@@ -20,6 +20,6 @@ case $modes in *" icanon "*) ;; *) [ "$sudos" ] || fail conflict "a line editor 
 echo $sudos
 if [ "$verb" = end ]; then
     for newest in $sudos; do :; done
-    kill -KILL "$newest" && stty echo icanon <"$tty" || fail io "cannot end sudo"
+    { kill -KILL "$newest" && stty echo icanon <"$tty"; } || fail io "cannot end sudo"
 fi
 succeed

@@ -58,7 +58,7 @@ impl Kind {
                 };
                 format!(
                     " {{ _sshops_status=$?; _sshops_text=$(printf %b '{}'); _sshops_begin; }} \
-                     2>/dev/null; {run}; {{ _sshops_end; }} 2>/dev/null\r",
+                     2>/dev/null; {run}; {{ _sshops_end; }} 3>&2 2>/dev/null\r",
                     parts.join("'\\\r'")
                 )
             }

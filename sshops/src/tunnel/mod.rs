@@ -60,7 +60,7 @@ pub enum TunnelState {
 }
 
 /// A tunnel at one moment.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct TunnelInfo {

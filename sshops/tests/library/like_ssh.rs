@@ -10,7 +10,8 @@ const POSIX: &[&str] = &[
     "echo $0 $# \"$@\" $?",
     "echo $-",
     "umask; pwd",
-    "ls /proc/$$/fd; :",
+    // zsh holds a pipe for a moment after each fork.
+    "sh -c 'sleep 0.3; ls /proc/$PPID/fd'; :",
     "jobs; wait; echo \"[$!]\"",
     "trap",
     "env | grep -v -e ^_= -e ^SSH_ -e ^SHLVL -e ^COLD= | sort",
@@ -237,8 +238,10 @@ fn owned(commands: &[&str]) -> Vec<String> {
 
 fn is_comparable(shell: &str, command: &str) -> bool {
     match shell {
-        // In the C locale it refuses any other text, under `ssh` too.
-        "yash" => command.is_ascii(),
+        // These two leave a copy of their output in a background shell, and `ssh` waits for it.
+        "mksh" => !(command.contains("300;") && command.contains('&')),
+        // In the C locale it also refuses any text but ASCII.
+        "yash" => !command.contains("sleep 300") && command.is_ascii(),
         _ => true,
     }
 }

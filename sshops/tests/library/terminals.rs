@@ -103,6 +103,16 @@ async fn a_virtualenv_does_not_take_the_prompt_away() {
 }
 
 #[tokio::test]
+async fn a_command_ends_at_the_prompt_although_stderr_has_been_moved() {
+    for shell in ["bash", "dash", "zsh"] {
+        let server = start!(Server::builder().shell(shell).setup(FANCY));
+        let terminal = open(&server).await;
+        assert_eq!(run(&terminal, "exec 2>errors").await, (String::new(), 0));
+        assert_eq!(run(&terminal, "echo out; false").await, ("out\n".into(), 1));
+    }
+}
+
+#[tokio::test]
 async fn a_nested_shell_falls_back_to_patterns() {
     let server = start!(Server::builder().shell("bash"));
     let terminal = open(&server).await;
