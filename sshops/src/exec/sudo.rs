@@ -134,6 +134,8 @@ pub(super) fn refusal(said: &str, user: &str) -> Option<Error> {
                 Sudo,
                 "doas refused: no rule in /etc/doas.conf lets {user} run sh as that user"
             ))
+        } else if line.starts_with("doas: doas is not enabled") {
+            Some(err!(Sudo, "sudo is not installed on the host, and doas has no /etc/doas.conf. Log in as root, or do without it"))
         } else if not_allowed.iter().any(|words| line.starts_with(words)) {
             // Our own wrapper would fill the message.
             let line = line
