@@ -56,6 +56,16 @@ pub fn exec(rig: &Rig) -> Result<Vec<Line>> {
     ours(&mut mcp)?;
     let [unpaused] = in_turn(rig.rounds(15), [&mut || ours(&mut mcp)])?;
     lines.push(count("Warm exec through MCP, back to back", &unpaused, Target::None));
+
+    call(&mut mcp, "ssh_terminal", json!({"host": HOST}), |data| data["state"] == "prompt")?;
+    let args = json!({"id": "terminal-1", "text": "echo ok"});
+    let mut send = || {
+        call(&mut mcp, "ssh_terminal_send", args.clone(), |data| {
+            data["state"] == "prompt" && data["output"] == "ok\n"
+        })
+    };
+    let [typed] = in_turn(rig.rounds(15), [&mut send])?;
+    lines.push(count("A command in an open terminal", &typed, Target::AtMost(1.0)));
     Ok(lines)
 }
 

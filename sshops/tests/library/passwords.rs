@@ -175,3 +175,22 @@ async fn sudo_rs_gets_a_wrong_password_once() {
         assert_eq!(failures(&server).await, 1, "{version}");
     }
 }
+
+#[tokio::test]
+async fn sudo_rs_in_a_terminal_gets_its_password() {
+    let Some(server) = with_sudo_rs("0.2.15", "tester ALL=(ALL:ALL) ALL") else { return };
+    server.store_secret("snow", PASSWORD);
+    let terminal = snow(&server).await.terminal().await.unwrap();
+    let seen = terminal.send("sudo id -un").wait_for("root\n").wait(LONG).await.unwrap();
+    assert!(seen.output.ends_with("root\n"), "{seen:?}");
+    assert_eq!(failures(&server).await, 0);
+}
+
+#[tokio::test]
+async fn a_sudo_in_a_terminal_costs_no_attempt_without_a_password() {
+    let server = start!(locking());
+    let terminal = snow(&server).await.terminal().await.unwrap();
+    let seen = terminal.send("sudo id").wait_for("never printed").wait(LONG).await.unwrap();
+    assert!(seen.notes.concat().contains("there is none"), "{seen:?}");
+    assert_eq!(failures(&server).await, 0);
+}

@@ -297,3 +297,24 @@ async fn bad_input_types_nothing() {
     assert_eq!(run(&terminal, "test -e x").await.1, 1);
     fails(terminal.host().terminal().cwd("/nowhere").await, ErrorKind::NotFound, &["/nowhere"]);
 }
+
+#[tokio::test]
+async fn dropbear_and_the_other_shells_give_a_terminal_too() {
+    let shells = ["mksh", "yash", "zsh"].map(|shell| Server::builder().shell(shell));
+    for options in shells.into_iter().chain([Server::builder().dropbear()]) {
+        let server = start!(options);
+        let terminal = open(&server).await;
+        assert_eq!(run(&terminal, "echo $$ >pids; echo out; false").await, ("out\n".into(), 1));
+        assert!(terminal.close().await.unwrap().stopped);
+        assert!(!alive(server.pids(1)[0]));
+    }
+}
+
+#[tokio::test]
+async fn a_full_disk_does_not_keep_a_terminal_from_sudo() {
+    let full = r#"mount -t tmpfs -o size=64k,uid=tester tmpfs "$REMOTE_HOME"
+        cat /dev/zero >"$REMOTE_HOME/big" || true"#;
+    let server = start!(Server::builder().shell("bash").sudoer().setup(full));
+    let terminal = open(&server).await;
+    assert_eq!(run(&terminal, "sudo rm big && echo done; ls").await, ("done\n".into(), 0));
+}
