@@ -10,7 +10,7 @@ use crate::quote;
 /// Typed once the shell starts. fish and POSIX shells both read it.
 pub(super) const INSTALL_HOOKS: &str =
     " test -n \"$FISH_VERSION\" && eval \"$SSHOPS_FISH\" || eval \"$SSHOPS_POSIX\"\r";
-const KNOWN: [&str; 9] = ["ash", "bash", "dash", "fish", "ksh", "mksh", "sh", "yash", "zsh"];
+const KNOWN: [&str; 8] = ["ash", "bash", "dash", "fish", "ksh", "mksh", "sh", "zsh"];
 /// BusyBox's line editor takes 1,024 characters, and a terminal without one 4,095.
 const LINE: usize = 500;
 

@@ -300,7 +300,7 @@ async fn bad_input_types_nothing() {
 
 #[tokio::test]
 async fn dropbear_and_the_other_shells_give_a_terminal_too() {
-    let shells = ["mksh", "yash", "zsh"].map(|shell| Server::builder().shell(shell));
+    let shells = ["mksh", "zsh"].map(|shell| Server::builder().shell(shell));
     for options in shells.into_iter().chain([Server::builder().dropbear()]) {
         let server = start!(options);
         let terminal = open(&server).await;
@@ -317,4 +317,13 @@ async fn a_full_disk_does_not_keep_a_terminal_from_sudo() {
     let server = start!(Server::builder().shell("bash").sudoer().setup(full));
     let terminal = open(&server).await;
     assert_eq!(run(&terminal, "sudo rm big && echo done; ls").await, ("done\n".into(), 0));
+}
+
+#[tokio::test]
+async fn a_shell_that_takes_no_hooks_is_driven_by_patterns() {
+    let server = start!(Server::builder().shell("tcsh"));
+    put(server.home().join(".tcshrc"), 0o644, "set prompt = 'csh> '");
+    let terminal = snow(&server).await.terminal().await.unwrap();
+    shows(terminal.read(), "csh> ").await;
+    assert_eq!(shows(terminal.send("echo out"), "csh> ").await.output, "out\ncsh> ");
 }
