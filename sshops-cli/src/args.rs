@@ -457,7 +457,13 @@ pub enum JobCommand {
         offset: Option<u64>,
     },
     /// Follow a job's log, and exit with its code (143 if stopped, 255 if lost)
-    Wait(JobArg),
+    Wait {
+        #[command(flatten)]
+        job: JobArg,
+        /// Only wait until a line matches; exit with 1 if the job ends without one
+        #[arg(long = "for", value_name = "REGEX")]
+        wait_for: Option<String>,
+    },
     /// Stop a job and all its processes
     Stop(JobArg),
     /// List the jobs on a host

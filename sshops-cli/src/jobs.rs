@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Result;
-use sshops::frontend::{Optional, Recorder, job_summary, printable, timestamp};
+use sshops::frontend::{JobQuery, Optional, Recorder, job_summary, printable, timestamp};
 use sshops::jobs::{GetStatus, Job, JobInfo, JobState};
 use sshops::{Command, Effect};
 
@@ -35,7 +35,17 @@ pub async fn run(context: &Context, command: JobCommand) -> Result<u8> {
             Ok(0)
         }
         JobCommand::Show { job, offset } => show(context, &find(job).await?, offset).await,
-        JobCommand::Wait(job) => {
+        JobCommand::Wait { job, wait_for: Some(pattern) } => {
+            let query = JobQuery {
+                wait: Duration::MAX,
+                wait_for: Some(pattern),
+                ..JobQuery::new(context.cap)
+            };
+            let report = Recorder::plain(&WORDING).job(&find(job).await?, query).await?;
+            context.show(&report, |out| writeln!(out, "{}", report.notes.join("\n")))?;
+            Ok((report.matched != Some(true)).into())
+        }
+        JobCommand::Wait { job, wait_for: None } => {
             let job = find(job).await?;
             let info = if context.json {
                 show_json(context, &job, Duration::MAX, None).await?
@@ -80,7 +90,7 @@ pub async fn run(context: &Context, command: JobCommand) -> Result<u8> {
 
 /// Shows a job that has just been started or stopped. An error in that must not hide what was done.
 async fn show_after(context: &Context, job: &Job, done: &str, effect: Effect) -> Result<u8> {
-    let report = Recorder::plain(&WORDING).job(job, Duration::ZERO, None, context.cap).await;
+    let report = Recorder::plain(&WORDING).job(job, JobQuery::new(context.cap)).await;
     context.show(&report.map_err(|error| error.append(done).with_effect(effect))?, |_| Ok(()))
 }
 
@@ -90,7 +100,9 @@ async fn show_json(
     wait: Duration,
     offset: Option<u64>,
 ) -> Result<JobInfo> {
-    let report = Recorder::plain(&WORDING).job(job, wait, offset, context.cap).await?;
+    let report = Recorder::plain(&WORDING)
+        .job(job, JobQuery { wait, offset, ..JobQuery::new(context.cap) })
+        .await?;
     context.show(&report, |_| Ok(()))?;
     Ok(report.info)
 }

@@ -10,6 +10,19 @@ use crate::transport::has_too_many_values;
 
 /// The arguments that carry data. Each has a limit of its own in the library.
 const BULK: &[&str] = &["command", "content", "new_text", "old_text", "stdin", "text", "validate"];
+/// Sizes, counts and time-outs, for which models send 0 when they mean none.
+const ZERO_IS_ABSENT: &[&str] = &[
+    "batch",
+    "columns",
+    "concurrency",
+    "depth",
+    "length",
+    "lines",
+    "max_matches",
+    "max_output",
+    "rows",
+    "timeout",
+];
 /// For names, paths and patterns, where a longer one could cost minutes to compile or match.
 const MAX_TEXT: usize = 64 << 10;
 
@@ -45,7 +58,11 @@ pub fn normalise(given: JsonObject, schema: &JsonObject) -> Result<JsonObject> {
         check_size(name, &value, wanted)?;
         let is_lone_item = value.is_object() && property["items"]["type"] == "object";
         let value = if is_lone_item { json!([value]) } else { value };
-        if arguments.insert(name.clone(), convert(value, wanted)).is_some() {
+        let value = convert(value, wanted);
+        if value == 0 && ZERO_IS_ABSENT.contains(&&**name) {
+            continue;
+        }
+        if arguments.insert(name.clone(), value).is_some() {
             return Err(invalid(format!("{name} is given twice, in two spellings")));
         }
     }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use sshops::Result;
-use sshops::frontend::{MAX_OUTPUT, Settings, invalid};
+use sshops::frontend::{Cap, MAX_OUTPUT, Settings, invalid};
 
 pub struct Limits {
     pub max_output: usize,
+    max_output_is_set: bool,
     command_timeout: Duration,
     max_timeout: Duration,
     pub terminal_timeout: Option<Duration>,
@@ -16,6 +17,7 @@ impl Limits {
     pub fn new(settings: &Settings) -> Self {
         Self {
             max_output: settings.max_output,
+            max_output_is_set: settings.max_output_is_set,
             terminal_timeout: settings.terminal_timeout,
             command_timeout: settings.command_timeout.unwrap_or(Duration::from_secs(30)),
             max_timeout: settings.max_timeout.unwrap_or(Duration::from_secs(3600)),
@@ -39,10 +41,11 @@ impl Limits {
     }
 
     /// A `max_output` argument.
-    pub fn cap(&self, bytes: Option<u64>) -> Result<usize> {
+    pub fn cap(&self, bytes: Option<u64>) -> Result<Cap> {
         match bytes {
-            None => Ok(self.max_output),
-            Some(bytes @ 1..=MAX_OUTPUT) => Ok(bytes as usize),
+            None if self.max_output_is_set => Ok(self.max_output.into()),
+            None => Ok(Cap::by_default(self.max_output)),
+            Some(bytes @ 1..=MAX_OUTPUT) => Ok((bytes as usize).into()),
             Some(_) => Err(invalid(format!("max_output must be from 1 to {MAX_OUTPUT}"))),
         }
     }

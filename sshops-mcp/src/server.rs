@@ -56,6 +56,7 @@ impl Server {
             recorder: Recorder::masking(spool.clone(), &WORDING),
             spool,
             tunnels: Default::default(),
+            jobs_seen: Default::default(),
             terminals: Default::default(),
         });
         Self {

@@ -68,6 +68,8 @@ pub struct State {
     pub spool: Arc<Spool>,
     pub recorder: Recorder<Spool>,
     pub tunnels: Mutex<Vec<Tunnel>>,
+    /// For the latest jobs, by their ids: how far each one's log has been shown.
+    pub jobs_seen: Mutex<Vec<(String, u64)>>,
     pub terminals: Mutex<Vec<Terminal>>,
 }
 

@@ -1,10 +1,14 @@
 //! Commands that outlive the call.
 
+use std::sync::PoisonError;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sshops::frontend::{
-    CommandLine, JobReport, JobsReport, Optional, job_summary, printable, timestamp,
+    CommandLine, JobQuery, JobReport, JobsReport, Optional, highlights_text, job_summary,
+    printable, timestamp,
 };
+use sshops::jobs::Job;
 use sshops::{Command, Effect, Result};
 
 use super::lines;
@@ -27,7 +31,38 @@ fn describe(report: &JobReport) -> String {
         report.masked.then(|| "the host's password was masked as ********".to_owned()),
         report.lossy.then(|| "the output is not valid UTF-8".to_owned()),
     ];
-    lines([head, output], "", notes.into_iter().flatten())
+    let parts = [head, output].into_iter().chain(highlights_text(&report.highlights));
+    lines(parts, "", report.notes.iter().cloned().chain(notes.into_iter().flatten()))
+}
+
+fn query(
+    call: &Call,
+    wait: Option<u64>,
+    wait_for: Option<String>,
+    max_output: Option<u64>,
+) -> Result<JobQuery> {
+    let limits = &call.state.limits;
+    let wait = match limits.time("wait", wait.filter(|&wait| wait > 0))? {
+        None if wait_for.is_some() => limits.timeout(None)?,
+        wait => wait.unwrap_or_default(),
+    };
+    let query = JobQuery { wait, wait_for, ..JobQuery::new(limits.cap(max_output)?) };
+    query.validate().map(|()| query)
+}
+
+/// Remembers how far the log was shown, so that the end of a long one is not shown twice.
+async fn show(call: &Call, job: &Job, query: JobQuery) -> Result<JobReport> {
+    const REMEMBERED: usize = 256;
+    let all = || call.state.jobs_seen.lock().unwrap_or_else(PoisonError::into_inner);
+    let seen = all().iter().rfind(|(id, _)| id == job.id()).map_or(0, |(_, seen)| *seen);
+    let report = call.state.recorder.job(job, JobQuery { seen, ..query }).await?;
+    let mut all = all();
+    all.retain(|(id, _)| id != job.id());
+    if all.len() >= REMEMBERED {
+        all.remove(0);
+    }
+    all.push((job.id().to_owned(), report.next_offset));
+    Ok(report)
 }
 
 /// Start a long command in the background on a host. It survives disconnects and restarts of this
@@ -47,6 +82,9 @@ pub struct StartJob {
     login: Option<bool>,
     /// Milliseconds to wait for its end before returning
     wait: Option<u64>,
+    /// Regex: stop waiting once a line matches
+    wait_for: Option<String>,
+    max_output: Option<u64>,
 }
 
 impl Tool for StartJob {
@@ -54,7 +92,7 @@ impl Tool for StartJob {
     type Output = JobReport;
 
     async fn call(self, call: &Call) -> Result<JobReport> {
-        let wait = call.state.limits.time("wait", self.wait)?.unwrap_or_default();
+        let query = query(call, self.wait, self.wait_for, self.max_output)?;
         let line = CommandLine::new(
             self.command,
             self.cwd,
@@ -69,7 +107,12 @@ impl Tool for StartJob {
             .detach()
             .await?;
         call.approval.stop_asking();
-        let report = call.state.recorder.job(&job, wait, None, call.cap()).await;
+        let mut report = show(call, &job, query).await;
+        if let Ok(report) = &mut report
+            && report.info.exit_code == Some(127)
+        {
+            report.notes.extend(line.not_found_note());
+        }
         report.map_err(|error| {
             error
                 .append(format!(". The job did start, with id {}: do not start it again", job.id()))
@@ -92,6 +135,9 @@ pub struct ShowJob {
     wait: Option<u64>,
     /// Give the output from this byte on, such as an earlier next_offset. Default: its tail
     offset: Option<u64>,
+    /// Regex: stop waiting once a line matches
+    wait_for: Option<String>,
+    max_output: Option<u64>,
 }
 
 impl Tool for ShowJob {
@@ -99,11 +145,9 @@ impl Tool for ShowJob {
     type Output = JobReport;
 
     async fn call(self, call: &Call) -> Result<JobReport> {
-        let wait = call.state.limits.time("wait", self.wait)?.unwrap_or_default();
-        call.state
-            .recorder
-            .job(&call.host(&self.host).await?.job(self.id), wait, self.offset, call.cap())
-            .await
+        let query = query(call, self.wait, self.wait_for, self.max_output)?;
+        let job = call.host(&self.host).await?.job(self.id);
+        show(call, &job, JobQuery { offset: self.offset, ..query }).await
     }
 
     fn text(report: &JobReport) -> String {
@@ -158,7 +202,7 @@ impl Tool for StopJob {
         let job = call.host(&self.host).await?.job(self.id);
         job.stop().await?;
         call.approval.stop_asking();
-        let report = call.state.recorder.job(&job, Default::default(), None, call.cap()).await;
+        let report = show(call, &job, query(call, None, None, None)?).await;
         report.map_err(|error| error.append(". The job was stopped").with_effect(Effect::Happened))
     }
 

@@ -68,7 +68,7 @@ fn cut_output_can_be_paged_and_searched() {
     let server = Server::start();
     let mut mcp = mcp(&server, &[]);
     let cut = mcp.exec("seq 50000; echo oops >&2").ok();
-    let cut = cut.says(&["stdout:\n1\n2\n", "50000\n[stdout truncated at 65536 bytes]"]).data;
+    let cut = cut.says(&["stdout:\n1\n2\n", "50000\n[stdout truncated at "]).data;
     let id = &cut["output_id"];
     let (mut whole, mut offset) = (String::new(), json!(0));
     while !offset.is_null() {

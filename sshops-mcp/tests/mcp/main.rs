@@ -10,6 +10,7 @@ mod errors;
 mod files;
 mod fleet;
 mod health;
+mod highlights;
 mod hosts;
 mod jobs;
 mod lifecycle;

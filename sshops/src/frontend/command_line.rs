@@ -52,6 +52,11 @@ impl CommandLine {
         self.env.into_iter().fold(terminal, |terminal, (name, value)| terminal.env(name, value))
     }
 
+    /// What to say if the command was not found, and its variables may be why.
+    pub fn not_found_note(&self) -> Option<String> {
+        literal_env_note(&self.env)
+    }
+
     pub fn on(&self, host: &Host) -> Command {
         let command = host
             .shell(&self.text)
@@ -61,4 +66,13 @@ impl CommandLine {
             .when(self.login, Command::login);
         self.env.iter().fold(command, |command, (name, value)| command.env(name, value))
     }
+}
+
+pub(super) fn literal_env_note(env: &[(String, String)]) -> Option<String> {
+    let (_, path) = env.iter().rfind(|(name, _)| name == "PATH")?;
+    path.contains(['$', '~']).then(|| {
+        "127 means command not found. env values are literal, so ~ and $ in PATH were not \
+         expanded. Give full paths, or start the command with: export PATH=…;"
+            .to_owned()
+    })
 }

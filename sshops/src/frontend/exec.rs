@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Wording;
+use super::cap::{Cap, fair_share};
 use super::gap::with_gap;
+use super::highlights::{Candidate, Highlight, MAX_HIGHLIGHTS, choose, highlights_text};
 use super::record::{Finished, Recorder, Store};
 use crate::{Command, Error, Output, Result, Status, text};
 
@@ -55,6 +57,9 @@ pub struct ExecReport {
     pub stderr: String,
     pub stdout_truncated: bool,
     pub stderr_truncated: bool,
+    /// Of the lines that were cut out, those that report an error or stand out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub highlights: Vec<Highlight>,
     pub timed_out: bool,
     /// After a time-out: the processes were seen to be gone.
     pub stopped: bool,
@@ -71,11 +76,17 @@ pub struct ExecReport {
     pub notes: Vec<String>,
     #[serde(skip)]
     cap: usize,
+    #[serde(skip)]
+    left_out: Vec<Candidate>,
 }
 
 impl ExecReport {
     pub fn succeeded(&self) -> bool {
         self.exit_code == Some(0)
+    }
+
+    pub(super) fn keep_highlights(&mut self, most: usize) {
+        self.highlights = choose(std::mem::take(&mut self.left_out), most);
     }
 
     pub fn headline(&self) -> String {
@@ -102,6 +113,7 @@ impl ExecReport {
             (!self.stderr.is_empty())
                 .then(|| stream("stderr", &self.stderr, self.stderr_truncated)),
         );
+        parts.extend(highlights_text(&self.highlights));
         parts.extend(self.sudo_used.then(|| "[sudo used]".to_owned()));
         parts.extend(self.notes.iter().map(|note| format!("[{note}]")));
         parts.join("\n\n")
@@ -110,8 +122,12 @@ impl ExecReport {
 
 impl<S: Store> Recorder<S> {
     /// `cap` applies to each stream.
-    pub async fn run(&self, command: Command, cap: usize) -> Result<ExecReport> {
-        let mut finished = self.record(command, cap, Command::spawn).await?;
+    pub async fn run(&self, command: Command, cap: impl Into<Cap>) -> Result<ExecReport> {
+        let cap: Cap = cap.into();
+        let mut finished = self.record(command, cap.whole, Command::spawn).await?;
+        let sizes = finished.streams.each_ref().map(|stream| stream.size());
+        let shrunk = cap.shrunk_output().filter(|_| sizes.iter().any(|&size| size > cap.whole));
+        let cap = shrunk.map_or(cap.whole, |total| fair_share(sizes.to_vec(), total));
         finished.cut_to(cap, &self.store);
         self.report(finished, cap)
     }
@@ -123,6 +139,9 @@ impl<S: Store> Recorder<S> {
         let mut notes = notes(&finished, output, self.wording);
         let [stdout_truncated, stderr_truncated] =
             finished.streams.each_ref().map(|stream| stream.cut.is_some());
+        let mut left_out = Vec::from_iter(finished.streams[1].left_out());
+        left_out.iter_mut().for_each(|line| line.highlight.stderr = true);
+        left_out.extend(finished.streams[0].left_out());
         let published = match finished.streams.map(|stream| stream.stored) {
             [Some(stdout), Some(stderr)] => self.store.publish([stdout, stderr], stdout_truncated),
             _ => Default::default(),
@@ -145,6 +164,8 @@ impl<S: Store> Recorder<S> {
             stderr,
             stdout_truncated,
             stderr_truncated,
+            highlights: choose(left_out.clone(), MAX_HIGHLIGHTS),
+            left_out,
             timed_out: *status == Status::TimedOut,
             stopped: output.stopped(),
             duration: output.duration().as_millis() as f64 / 1000.0,
@@ -194,6 +215,7 @@ fn notes<S: Store>(finished: &Finished<S>, output: &Output, wording: &Wording) -
              was not sent again: check before you repeat it"
                 .to_owned(),
         ),
+        Status::Exited(127) if finished.literal_env.is_some() => notes.extend(finished.literal_env.clone()),
         Status::Exited(127) if finished.could_use_login => notes.push(format!(
             "127 means command not found. If it is on the PATH of a login shell, {}",
             wording.use_login

@@ -6,13 +6,38 @@ use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::highlights::{ERROR_HINTS, Highlight, Highlighter, MAX_HIGHLIGHTS, choose};
 use super::mask::{MASK, Masker};
-use super::{Recorder, Store, fit, name_of};
-use crate::jobs::{Job, JobInfo, JobState, ROOT};
+use super::{Cap, Optional, Recorder, Store, fit, name_of};
+use crate::jobs::{GetStatus, Job, JobInfo, JobState, ROOT};
 use crate::{Host, Result, Secret, Sudo, text};
 
 /// Fetched before the offset, to see a password that straddles it.
 const OVERLAP: u64 = 256;
+/// The least of a long log's end that is shown, even if it has been shown before.
+const REMINDER: usize = 300;
+
+/// What is asked about a job.
+pub struct JobQuery {
+    pub wait: Duration,
+    pub wait_for: Option<String>,
+    pub offset: Option<u64>,
+    pub cap: Cap,
+    /// How far this reader has been shown the log.
+    pub seen: u64,
+}
+
+impl JobQuery {
+    /// The state, and the end of the log.
+    pub fn new(cap: impl Into<Cap>) -> Self {
+        Self { wait: Duration::ZERO, wait_for: None, offset: None, cap: cap.into(), seen: 0 }
+    }
+
+    /// For a caller that must know before it starts the job.
+    pub fn validate(&self) -> Result<()> {
+        self.wait_for.iter().try_for_each(|pattern| crate::jobs::line_pattern(pattern).map(drop))
+    }
+}
 
 #[derive(Serialize, JsonSchema)]
 pub struct JobReport {
@@ -32,6 +57,15 @@ pub struct JobReport {
     pub masked: bool,
     /// The output was not valid UTF-8, and some bytes are shown as U+FFFD.
     pub lossy: bool,
+    /// Of the lines that `output` leaves out, those that report an error or stand out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub highlights: Vec<Highlight>,
+    /// Whether a line matched `wait_for`, if that was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched: Option<bool>,
+    /// What else the reader should know.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -67,17 +101,25 @@ impl<S: Store> Recorder<S> {
         }
     }
 
-    pub async fn job(
-        &self,
-        job: &Job,
-        wait: Duration,
-        offset: Option<u64>,
-        cap: usize,
-    ) -> Result<JobReport> {
+    pub async fn job(&self, job: &Job, query: JobQuery) -> Result<JobReport> {
+        let JobQuery { wait, offset, seen, .. } = query;
+        let mut cap = query.cap.whole;
         let before = offset.map_or(OVERLAP, |offset| offset.min(OVERLAP));
         let status = job.status().wait(wait).max_output(cap + before as usize);
-        let mut status =
-            offset.iter().fold(status, |status, offset| status.offset(offset - before)).await?;
+        let status = status.with(query.wait_for.as_ref(), GetStatus::wait_for);
+        let mut status = status.with(offset, GetStatus::offset).look_back(before).await?;
+        let mut notes = Vec::new();
+        let is_cut = status.log_size.saturating_sub(offset.unwrap_or(0)) > cap as u64;
+        if let Some(shrunk) = query.cap.shrunk_output().filter(|_| is_cut) {
+            cap = shrunk;
+            let unseen = usize::try_from(status.log_size.saturating_sub(seen)).unwrap_or(cap);
+            if offset.is_some() {
+                status.output.truncate(cap + before as usize);
+            } else if unseen < cap {
+                cap = unseen.max(REMINDER);
+                notes.push("what was shown before is left out; max_output gives more".to_owned());
+            }
+        }
         let password = self.password_for(&job.host, &status.info).await;
 
         let more_to_come =
@@ -103,9 +145,30 @@ impl<S: Store> Recorder<S> {
         if !more_to_come {
             output.append(&mut held);
         }
+        let next_offset = status.offset + (window.len() - held.len()) as u64;
+        let mut highlights = Vec::new();
+        if is_cut {
+            let left_out = if offset.is_some() { next_offset..status.log_size } else { 0..first };
+            match highlights_of(job, left_out, &password).await {
+                Ok(found) => highlights = found,
+                Err(error) => notes.push(format!("the rest was not searched for errors: {error}")),
+            }
+        }
+        if query.wait_for.is_some() {
+            notes.push(status.matched.as_ref().map_or(
+                "no line matched wait_for".to_owned(),
+                |line| {
+                    let line = Masker::mask_text(password.clone(), line);
+                    format!("matched: {:.300}", text::printable(&line))
+                },
+            ));
+        }
         status.info.command = Masker::mask_text(password, &status.info.command);
         Ok(JobReport {
-            next_offset: status.offset + (window.len() - held.len()) as u64,
+            next_offset,
+            highlights,
+            notes,
+            matched: query.wait_for.map(|_| status.matched.is_some()),
             lossy: std::str::from_utf8(&output).is_err(),
             output: String::from_utf8_lossy(&output).into_owned(),
             offset: first,
@@ -126,4 +189,20 @@ impl<S: Store> Recorder<S> {
             .for_each(|job| job.command = Masker::mask_text(password.clone(), &job.command));
         Ok(JobsReport { jobs, truncated })
     }
+}
+
+async fn highlights_of(
+    job: &Job,
+    bytes: std::ops::Range<u64>,
+    password: &Option<Secret>,
+) -> Result<Vec<Highlight>> {
+    let sample = job.sample(bytes, ERROR_HINTS).await?;
+    let sample = Masker::mask_text(password.clone(), &String::from_utf8_lossy(&sample));
+    let mut highlighter = Highlighter::default();
+    for (number, line) in sample.lines().filter_map(|line| line.split_once(':')) {
+        if let Ok(number) = number.parse() {
+            highlighter.add_line(number, (0, 0), line.as_bytes());
+        }
+    }
+    Ok(choose(highlighter.finish(), MAX_HIGHLIGHTS))
 }

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::cap::{Cap, fair_share};
+use super::highlights::MAX_HIGHLIGHTS;
 use super::record::{Finished, Recorder, Store};
 use super::{ErrorReport, ExecReport};
 use crate::{Command, Error, FanOut, HostResult, Result};
@@ -92,7 +94,12 @@ impl<S: Store> Groups<'_, S> {
         share
     }
 
-    fn into_report(mut self) -> ManyReport {
+    fn into_report(mut self, cap: Cap) -> ManyReport {
+        let finished = self.by_outcome.values().filter_map(|alike| alike.outcome.as_ref().ok());
+        let sizes = finished.flat_map(|finished| &finished.streams).map(|stream| stream.size());
+        if sizes.fold(0, usize::saturating_add) > self.cap {
+            self.cap = cap.shrunk_output().unwrap_or(self.cap);
+        }
         let share = self.cut_to_shares();
         let mut all: Vec<_> = std::mem::take(&mut self.by_outcome).into_values().collect();
         all.iter_mut().for_each(|alike| alike.hosts.sort());
@@ -107,7 +114,14 @@ impl<S: Store> Groups<'_, S> {
                 result: result.ok(),
             }
         });
-        ManyReport { groups: groups.collect() }
+        let mut groups = Vec::from_iter(groups);
+        let each = (MAX_HIGHLIGHTS / groups.len().max(1)).max(1);
+        for (index, group) in groups.iter_mut().enumerate() {
+            if let Some(result) = &mut group.result {
+                result.keep_highlights(if index < MAX_HIGHLIGHTS { each } else { 0 });
+            }
+        }
+        ManyReport { groups }
     }
 }
 
@@ -120,9 +134,11 @@ impl<S: Store> Recorder<S> {
     pub async fn run_many(
         &self,
         fan_out: FanOut,
-        cap: usize,
+        cap: impl Into<Cap>,
         progress: impl Fn(usize, usize),
     ) -> Result<ManyReport> {
+        let shown: Cap = cap.into();
+        let cap = shown.whole;
         let recorder = self.clone();
         let record = move |command: Command, ticket| {
             let recorder = recorder.clone();
@@ -137,35 +153,6 @@ impl<S: Store> Recorder<S> {
             count += 1;
             progress(count, results.total());
         }
-        Ok(groups.into_report())
-    }
-}
-
-/// The largest cap per stream under which all streams together fit in `total`.
-fn fair_share(mut sizes: Vec<usize>, total: usize) -> usize {
-    sizes.sort_unstable();
-    let mut left = total;
-    for (index, &size) in sizes.iter().enumerate() {
-        let share = left / (sizes.len() - index);
-        if size > share {
-            return share;
-        }
-        left -= size;
-    }
-    total
-}
-
-#[cfg(test)]
-mod tests {
-    proptest::proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn shares_fit_the_total(sizes in proptest::collection::vec(0usize..100, 0..8), total in 0usize..300) {
-            let share = super::fair_share(sizes.clone(), total);
-            let used = |share| sizes.iter().map(|&size: &usize| size.min(share)).sum::<usize>();
-            assert!(used(share) <= total);
-            assert!(share == total || used(share + 1) > total, "a larger share would fit");
-        }
+        Ok(groups.into_report(shown))
     }
 }

@@ -4,6 +4,7 @@
 
 #![allow(missing_docs, missing_debug_implementations)]
 
+mod cap;
 mod change;
 mod command_line;
 mod error;
@@ -11,6 +12,7 @@ mod exec;
 mod files;
 mod gap;
 mod health;
+mod highlights;
 mod hosts;
 mod jobs;
 mod many;
@@ -24,14 +26,16 @@ mod tunnels;
 
 use serde::Serialize;
 
+pub use cap::Cap;
 pub use change::{ChangeGroup, ChangeReport, changes_text, fit_changes};
 pub use command_line::CommandLine;
 pub use error::{ErrorReport, Wording};
 pub use exec::{ExecReport, background_note, signal_text, stop_text};
 pub use files::{Encoding, ListReport, ReadReport, metadata_lines, parse_mode, written_text};
 pub use health::health_text;
+pub use highlights::{Highlight, highlights_text};
 pub use hosts::HostsReport;
-pub use jobs::{JobReport, JobsReport, job_summary};
+pub use jobs::{JobQuery, JobReport, JobsReport, job_summary};
 pub use many::{Group, ManyReport};
 pub use record::{Published, Recorder, Store};
 pub use runtime::run;

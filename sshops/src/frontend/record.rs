@@ -7,6 +7,8 @@ use std::time::Duration;
 use anstream::adapter::StripBytes;
 
 use super::Wording;
+use super::command_line::literal_env_note;
+use super::highlights::{Candidate, Highlighter};
 use super::mask::Masker;
 use crate::output::Capture;
 use crate::{Child, Chunk, Command, Cut, Host, Output, Result, Secret, text};
@@ -84,6 +86,7 @@ impl<S: Store> Recorder<S> {
         let (host, spec) = (command.host.clone(), &command.spec);
         let (timeout, strips, could_use_login) =
             (spec.timeout, self.masks && spec.pty.is_some(), !spec.login && !spec.raw);
+        let literal_env = literal_env_note(&spec.env);
         let mut child = spawn(command).await?;
         let (password, store) = (self.password_of(&host), &*self.store);
         let mut recordings = [(); 2].map(|()| Recording {
@@ -91,6 +94,7 @@ impl<S: Store> Recorder<S> {
             masker: Masker::new(password.clone()),
             capture: Capture::new(cap),
             stored: None,
+            highlighter: Highlighter::default(),
             hasher: DefaultHasher::new(),
         });
         while let Some(chunk) = child.next().await {
@@ -115,9 +119,18 @@ impl<S: Store> Recorder<S> {
             recording.hasher.finish().hash(&mut digest);
             masked |= recording.masker.masked;
             let (bytes, cut) = recording.capture.finish();
-            Recorded { bytes, cut, stored: recording.stored }
+            let candidates = recording.highlighter.finish();
+            Recorded { bytes, cut, stored: recording.stored, candidates }
         });
-        Ok(Finished { ending, streams, masked, timeout, could_use_login, digest: digest.finish() })
+        Ok(Finished {
+            ending,
+            streams,
+            masked,
+            timeout,
+            could_use_login,
+            literal_env,
+            digest: digest.finish(),
+        })
     }
 }
 
@@ -127,6 +140,7 @@ struct Recording<S: Store> {
     masker: Masker,
     capture: Capture,
     stored: Option<S::Stream>,
+    highlighter: Highlighter,
     hasher: DefaultHasher,
 }
 
@@ -142,9 +156,11 @@ impl<S: Store> Recording<S> {
     fn keep(&mut self, data: &[u8], store: &S) {
         if let Some(so_far) = self.capture.before_overflow(data.len()) {
             store.append(self.stored.insert(store.create()), &so_far);
+            self.highlighter.feed(&so_far);
         }
         if let Some(stream) = &mut self.stored {
             store.append(stream, data);
+            self.highlighter.feed(data);
         }
         self.hasher.write(data);
         self.capture.push(data);
@@ -157,6 +173,8 @@ pub(super) struct Recorded<S: Store> {
     pub cut: Option<Cut>,
     /// The whole stream. Always there once `bytes` is cut.
     pub stored: Option<S::Stream>,
+    /// For highlights, once `bytes` is cut.
+    candidates: Vec<Candidate>,
 }
 
 impl<S: Store> Recorded<S> {
@@ -164,6 +182,13 @@ impl<S: Store> Recorded<S> {
     pub fn size(&self) -> usize {
         let omitted = self.cut.map_or(0, |cut| cut.omitted);
         self.bytes.len().saturating_add(usize::try_from(omitted).unwrap_or(usize::MAX))
+    }
+
+    /// The lines of interest that are not shown whole.
+    pub fn left_out(&self) -> impl Iterator<Item = Candidate> {
+        let gap = self.cut.map_or(0..0, |cut| cut.at as u64..cut.at as u64 + cut.omitted);
+        let is_hidden = move |line: &&Candidate| line.span.0 < gap.end && line.span.1 > gap.start;
+        self.candidates.iter().filter(is_hidden).cloned()
     }
 
     fn store_whole(&mut self, store: &S) {
@@ -175,6 +200,11 @@ impl<S: Store> Recorded<S> {
     fn cut_to(&mut self, cap: usize) {
         if self.bytes.len() <= cap {
             return;
+        }
+        if self.cut.is_none() {
+            let mut highlighter = Highlighter::default();
+            highlighter.feed(&self.bytes);
+            self.candidates = highlighter.finish();
         }
         let (head, tail) = match self.cut {
             Some(cut) => self.bytes.split_at(cut.at),
@@ -196,6 +226,8 @@ pub(super) struct Finished<S: Store> {
     pub masked: bool,
     pub timeout: Option<Duration>,
     pub could_use_login: bool,
+    /// What to say if the command was not found.
+    pub literal_env: Option<String>,
     /// Equal for equal statuses and output.
     pub digest: u64,
 }

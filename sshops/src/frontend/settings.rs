@@ -39,6 +39,8 @@ impl Variables<'_> {
 #[derive(Clone)]
 pub struct Settings {
     pub max_output: usize,
+    /// A flag or a variable named it.
+    pub max_output_is_set: bool,
     pub command_timeout: Option<Duration>,
     pub max_timeout: Option<Duration>,
     pub terminal_timeout: Option<Duration>,
@@ -58,6 +60,7 @@ impl Settings {
         }
         Ok(Self {
             max_output: max_output as usize,
+            max_output_is_set: variables.text("SSH_MCP_MAX_OUTPUT").is_some(),
             command_timeout: variables.time("SSH_MCP_COMMAND_TIMEOUT")?,
             max_timeout: variables.time("SSH_MCP_MAX_TIMEOUT")?,
             terminal_timeout: variables.time("SSH_MCP_TERMINAL_TIMEOUT")?,

@@ -40,6 +40,15 @@ const OVERHEAD: usize = 256 << 10;
 /// A wait is made of such turns, so that one whose client has died does not linger on the host.
 const TURN: Duration = Duration::from_secs(30);
 
+/// How much of the log is searched for `wait_for` at a time, and how much of one line.
+const SCAN_PAGE: usize = 4 << 20;
+const SCAN_LINE: usize = 64 << 10;
+
+pub(crate) fn line_pattern(pattern: &str) -> Result<regex::bytes::Regex> {
+    regex::bytes::Regex::new(pattern)
+        .map_err(|error| err!(InvalidInput, "wait_for is not a regular expression: {error}"))
+}
+
 /// A job on a host. Dropping the handle does nothing to the job.
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -65,12 +74,21 @@ impl Job {
             offset: None,
             max_output: DEFAULT_OUTPUT,
             until_output: false,
+            wait_for: None,
+            look_back: 0,
         }
     }
 
     /// Ends all its processes: TERM, then KILL, then a check. A job that has ended stays as it is.
     pub fn stop(&self) -> StopJob {
         StopJob(self.clone())
+    }
+
+    /// See `sample.sh`. The caller has just read the job's status, so the policy allows this.
+    #[cfg(feature = "frontend")]
+    pub(crate) async fn sample(&self, bytes: std::ops::Range<u64>, words: &str) -> Result<Vec<u8>> {
+        let script = exec::Script::new("job", include_str!("sample.sh")).path("~").arg(&self.id);
+        script.args([bytes.start, bytes.end]).arg(words).run(&self.host.peer, 8 << 20).await
     }
 
     fn operation(&self, action: Action) -> Operation {
@@ -128,6 +146,8 @@ pub struct GetStatus {
     offset: Option<u64>,
     max_output: usize,
     until_output: bool,
+    wait_for: Option<String>,
+    look_back: u64,
 }
 
 awaitable!(GetStatus => JobStatus);
@@ -143,6 +163,18 @@ impl GetStatus {
         Self { until_output: true, offset: self.offset.or(Some(0)), ..self }
     }
 
+    /// Also ends the wait when a line matches this regular expression, even one that was there
+    /// already. With an offset, only what follows it counts. See [`JobStatus::matched`].
+    pub fn wait_for(self, pattern: impl Into<String>) -> Self {
+        Self { wait_for: Some(pattern.into()), ..self }
+    }
+
+    /// Starts the output this many bytes before the offset.
+    #[cfg(feature = "frontend")]
+    pub(crate) fn look_back(self, bytes: u64) -> Self {
+        Self { look_back: bytes, ..self }
+    }
+
     /// Gives the log from this byte on, where the default is its end.
     pub fn offset(self, offset: u64) -> Self {
         Self { offset: Some(offset.min(i64::MAX as u64)), ..self }
@@ -154,13 +186,45 @@ impl GetStatus {
     }
 
     async fn run(self) -> Result<JobStatus> {
-        let wait = async {
-            let (until, mut retried) = (deadline(self.wait), false);
-            loop {
-                let status = match self
-                    .fetch(until.saturating_duration_since(Instant::now()).min(TURN))
-                    .await
-                {
+        let work = async {
+            let Some(pattern) = &self.wait_for else { return self.await_news().await };
+            let matched = self.await_line(&line_pattern(pattern)?).await?;
+            Ok(JobStatus { matched, ..self.fetch(Duration::ZERO).await? })
+        };
+        self.job.host.guarded(self.job.operation(Action::JobRead), work).await
+    }
+
+    async fn await_line(&self, pattern: &regex::bytes::Regex) -> Result<Option<String>> {
+        let (until, mut offset) = (deadline(self.wait), self.offset.unwrap_or(0));
+        // Starts with the last line so far, which may have had no end yet.
+        let mut text = Vec::new();
+        loop {
+            let next = self.job.status().offset(offset).max_output(SCAN_PAGE).until_output();
+            let next = next.wait(until.saturating_duration_since(Instant::now()));
+            let page = next.await_news().await?;
+            text.extend_from_slice(&page.output);
+            let lines = text.split_inclusive(|&byte| byte == b'\n');
+            let mut lines = lines.map(|line| line.strip_suffix(b"\n").unwrap_or(line));
+            let is_match =
+                |line: &&[u8]| pattern.is_match(line.strip_suffix(b"\r").unwrap_or(line));
+            if let Some(line) = lines.find(is_match) {
+                return Ok(Some(String::from_utf8_lossy(line).trim_end().to_owned()));
+            }
+            offset = page.next_offset();
+            let has_ended = page.info.state != JobState::Running && offset >= page.log_size;
+            if has_ended || Instant::now() >= until {
+                return Ok(None);
+            }
+            let line_start = memchr::memrchr(b'\n', &text).map_or(0, |at| at + 1);
+            text.drain(..line_start.max(text.len().saturating_sub(SCAN_LINE)));
+        }
+    }
+
+    async fn await_news(&self) -> Result<JobStatus> {
+        let (until, mut retried) = (deadline(self.wait), false);
+        loop {
+            let status =
+                match self.fetch(until.saturating_duration_since(Instant::now()).min(TURN)).await {
                     Err(error)
                         if error.kind() == ErrorKind::Disconnected
                             && !std::mem::replace(&mut retried, true) =>
@@ -169,15 +233,13 @@ impl GetStatus {
                     }
                     status => status?,
                 };
-                let has_news = status.info.state != JobState::Running
-                    || (self.until_output && !status.output.is_empty());
-                if has_news || Instant::now() >= until {
-                    return Ok(status);
-                }
-                retried = false;
+            let has_news = status.info.state != JobState::Running
+                || (self.until_output && !status.output.is_empty());
+            if has_news || Instant::now() >= until {
+                return Ok(status);
             }
-        };
-        self.job.host.guarded(self.job.operation(Action::JobRead), wait).await
+            retried = false;
+        }
     }
 
     async fn fetch(&self, wait: Duration) -> Result<JobStatus> {
@@ -188,7 +250,9 @@ impl GetStatus {
         {
             bail!(InvalidInput, "{id:?} is not a job id. Starting or listing jobs gives them");
         }
-        let offset = self.offset.map_or("-1".to_owned(), |offset| offset.to_string());
+        let offset = self
+            .offset
+            .map_or("-1".to_owned(), |offset| offset.saturating_sub(self.look_back).to_string());
         let show = script("show", id).arg(offset).arg(self.max_output);
         let show = show.arg(wait.as_millis().div_ceil(100)).arg(self.until_output);
         let show = show.timeout(host.peer.operation_timeout().saturating_add(wait * 2));

@@ -61,6 +61,9 @@ pub struct JobStatus {
     pub offset: u64,
     /// The size of the whole log so far.
     pub log_size: u64,
+    /// The line that matched [`wait_for`](super::GetStatus::wait_for).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub matched: Option<String>,
 }
 
 impl JobStatus {
@@ -92,6 +95,7 @@ pub(crate) fn status(printed: &[u8]) -> Result<JobStatus> {
         output: output.to_vec(),
         offset: number("offset"),
         log_size: number("size"),
+        matched: None,
     })
 }
 
