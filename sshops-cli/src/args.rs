@@ -99,6 +99,9 @@ Exit status: the shell's own; 255 if it could not be started, was lost, or was l
     },
     /// Show load, memory, disks, failed units, ports and containers
     Health(Target),
+    /// Show the newest lines of a log that match, with their count and the first
+    #[command(after_help = crate::diagnosis::LOGS_EXAMPLES)]
+    Logs(crate::diagnosis::LogsArgs),
     /// Show a host's resolved settings, as ssh -G does
     Config(HostArg),
     /// Connect step by step, and say where it fails

@@ -4,6 +4,7 @@ mod aliases;
 mod args;
 mod change;
 mod context;
+mod diagnosis;
 mod editor;
 mod exec;
 mod files;
@@ -105,6 +106,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<u8> {
         Command::Exec(args) => exec::run(context, args).await,
         Command::Hosts { pattern, check } => hosts::list(context, pattern, check).await,
         Command::Health(target) => hosts::health(context, target).await,
+        Command::Logs(args) => diagnosis::logs(context, args).await,
         Command::Config(host) => hosts::config(context, &host.host).await,
         Command::Check(host) => hosts::check(context, &host.host).await,
         Command::Trust { host, fingerprint } => {

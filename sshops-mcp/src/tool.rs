@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use sshops::frontend::{self, Recorder};
+use sshops::frontend::{self, Cap, Recorder};
 use sshops::fs::Fs;
 use sshops::policy::Action;
 use sshops::terminal::Terminal;
@@ -89,6 +89,11 @@ impl Call {
 
     pub async fn files(&self, host: &str, sudo: Option<bool>, user: Option<&str>) -> Result<Fs> {
         Ok(frontend::files(&self.host(host).await?, sudo == Some(true), user))
+    }
+
+    /// A result that is cut shrinks, unless the call has named a size in some way.
+    pub fn cap_unless(&self, names_size: bool) -> Result<Cap> {
+        if names_size { Ok(self.cap().into()) } else { self.state.limits.cap(None) }
     }
 
     pub fn cap(&self) -> usize {

@@ -8,6 +8,7 @@ use crate::exec::Program;
 use crate::fs::Fs;
 use crate::health::CheckHealth;
 use crate::jobs::{Job, ListJobs};
+use crate::logs::ReadLogs;
 use crate::policy::{Action, Operation, Ticket};
 use crate::pool::Peer;
 use crate::terminal::OpenTerminal;
@@ -71,6 +72,11 @@ impl Host {
     /// Load, memory, disks, failed units, ports and containers, in one read-only call.
     pub fn health(&self) -> CheckHealth {
         CheckHealth::new(self.clone())
+    }
+
+    /// Sifts a log on the host: a file, a unit's, a container's or the system's.
+    pub fn logs(&self) -> ReadLogs {
+        ReadLogs::new(self.clone())
     }
 
     /// Listens here on `local_port` and has the host connect to `to`, as `ssh -L` does. Port 0

@@ -58,6 +58,7 @@ mod host;
 pub mod inventory;
 pub mod jobs;
 mod known_hosts;
+pub mod logs;
 mod output;
 mod pattern;
 pub mod policy;

@@ -1,6 +1,7 @@
 //! The built `sshops`, in pipes and on a terminal, against real SSH servers.
 
 mod changes;
+mod diagnosis;
 mod exec;
 mod files;
 mod hosts;

@@ -2,6 +2,7 @@
 
 mod changes;
 mod commands;
+mod diagnosis;
 mod guarded;
 mod hosts;
 mod jobs;
@@ -16,6 +17,7 @@ pub fn all() -> Vec<Entry> {
     vec![
         Entry::of::<hosts::Hosts>(),
         Entry::of::<hosts::HostHealth>(),
+        Entry::of::<diagnosis::SiftLogs>(),
         Entry::of::<commands::Exec>(),
         Entry::of::<commands::ExecMany>(),
         Entry::of::<commands::Output>(),

@@ -14,6 +14,7 @@ mod highlights;
 mod hosts;
 mod jobs;
 mod lifecycle;
+mod logs;
 mod policy;
 mod protocol;
 mod reference;

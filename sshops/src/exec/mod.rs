@@ -33,6 +33,7 @@ pub(crate) use marker::{Piece, Scanner};
 pub use outlet::ChildOutput;
 #[cfg(any(fuzzing, test))]
 pub(crate) use reply::Reply;
+pub(crate) use runner::Running;
 pub(crate) use script::{Dialog, Script};
 pub(crate) use shell::{LoginShell, has_shell};
 pub(crate) use spec::{Input, Program, Spec};

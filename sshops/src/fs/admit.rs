@@ -50,6 +50,16 @@ pub(crate) async fn check_changed_path(
     fs.check(ticket, operations, Reach { follows: true, tree }).await
 }
 
+/// For work that reads `operation`'s path by a script of its own.
+pub(crate) async fn check_read_path(
+    host: &Host,
+    elevation: Option<Elevation>,
+    ticket: &Ticket,
+    operation: Operation,
+) -> Result<()> {
+    Fs { host: host.clone(), elevation }.check(ticket, vec![operation], Reach::FILE).await
+}
+
 impl Fs {
     pub(super) fn operation(&self, action: Action, path: &str) -> Result<Operation> {
         remote_path::validate(path).map_err(|error| error.on_host(self.host.name()))?;

@@ -36,7 +36,7 @@ mod writer;
 
 use std::path::PathBuf;
 
-pub(crate) use admit::check_changed_path;
+pub(crate) use admit::{check_changed_path, check_read_path};
 pub use context::{Fs, MAX_IN_MEMORY};
 pub use edit::{Edit, Edited};
 pub use list::{Entry, List, Listing};

@@ -68,6 +68,8 @@ pub enum Action {
     Terminal,
     /// Typing into one. [`Operation::command`] is the text.
     TerminalSend,
+    /// [`Host::logs`](crate::Host::logs). A policy is also asked about each file.
+    Logs,
 }
 
 /// The kind of access that a call needs. These are the `operations` of a policy file.
@@ -93,7 +95,7 @@ impl Action {
                 Access::Read
             }
             Trust | Write | Edit | MakeDirectory | Move | Remove | Upload => Access::Write,
-            ChangeRead => Access::Read,
+            ChangeRead | Logs => Access::Read,
             Change | Undo => Access::Write,
             Terminal | TerminalSend | Exec | JobStart | JobStop => Access::Exec,
             Tunnel | RemoteTunnel => Access::Tunnel,

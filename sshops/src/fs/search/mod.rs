@@ -5,7 +5,7 @@ mod pattern;
 
 use output::{COMPRESSED, Parser};
 pub use output::{Match, Matches};
-use pattern::BytePattern;
+pub(crate) use pattern::BytePattern;
 
 use super::admit::Reach;
 use super::context::Fs;

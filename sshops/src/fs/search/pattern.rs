@@ -36,9 +36,9 @@ impl LocaleUse {
     }
 }
 
-pub(super) struct BytePattern {
+pub(crate) struct BytePattern {
     bytes: Vec<u8>,
-    pub locale_use: LocaleUse,
+    pub(super) locale_use: LocaleUse,
     ignore_case: bool,
     /// A lone Latin-1 byte would also match inside many a UTF-8 character.
     with_latin1: bool,

@@ -1,0 +1,98 @@
+//! `sshops logs` and `sshops inspect`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use sshops::frontend::{Optional, fit_logs, logs_notes, logs_text, printable_lines};
+use sshops::logs::{Logs, Moment, ReadLogs};
+
+use crate::args::{Target, duration};
+use crate::context::Context;
+use crate::output;
+
+pub const LOGS_EXAMPLES: &str = "Examples:
+  sshops logs snow /var/log/nginx/error.log --since 2h --summary
+  sshops logs snow --unit app --pattern 'error|panic' -i --follow
+
+Without a path, unit or container it reads the system's log. A --wait that runs out exits with 1.";
+
+#[derive(Args)]
+pub struct LogsArgs {
+    #[command(flatten)]
+    target: Target,
+    /// A file, glob or folder; rotated and compressed files are included
+    path: Option<String>,
+    /// A systemd unit
+    #[arg(short, long)]
+    unit: Option<String>,
+    /// A docker or podman container
+    #[arg(long, value_name = "NAME")]
+    container: Option<String>,
+    /// Only lines that match this extended regular expression
+    #[arg(short = 'e', long, value_name = "REGEX")]
+    pattern: Option<String>,
+    /// Ignore letter case
+    #[arg(short, long)]
+    ignore_case: bool,
+    /// From this time on: 15m, 2h, today, a date, or a date and time in the host's zone
+    #[arg(long, value_name = "TIME")]
+    since: Option<Moment>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<Moment>,
+    /// Show this many matches [default: 30]
+    #[arg(short = 'n', long, value_name = "N")]
+    lines: Option<usize>,
+    /// Show this many lines before and after each match
+    #[arg(short = 'C', long, value_name = "N")]
+    context: Option<usize>,
+    /// Count the lines of each shape
+    #[arg(long)]
+    summary: bool,
+    /// Wait this long for a new match
+    #[arg(long, value_parser = duration, conflicts_with = "follow")]
+    wait: Option<Duration>,
+    /// Go on showing new matches; with --json, one object for each
+    #[arg(short, long)]
+    follow: bool,
+}
+
+pub async fn logs(context: &Context, args: LogsArgs) -> Result<u8> {
+    let request = context
+        .client
+        .host(args.target.host.host)
+        .await?
+        .logs()
+        .with(args.path, ReadLogs::path)
+        .with(args.unit, ReadLogs::unit)
+        .with(args.container, ReadLogs::container)
+        .with(args.pattern, ReadLogs::pattern)
+        .when(args.ignore_case, ReadLogs::ignore_case)
+        .with(args.since, ReadLogs::since)
+        .with(args.until, ReadLogs::until)
+        .with(args.lines, ReadLogs::lines)
+        .with(args.context, ReadLogs::context)
+        .when(args.summary, ReadLogs::summary)
+        .with(args.wait, ReadLogs::wait)
+        .when(args.target.sudo, ReadLogs::sudo)
+        .with(args.target.user, ReadLogs::user);
+    if !args.follow {
+        return show_logs(context, request.await?);
+    }
+    let (logs, mut new) = request.follow().await?;
+    show_logs(context, logs)?;
+    loop {
+        for line in new.next().await? {
+            let object = serde_json::json!({ "line": line });
+            context.show(&object, |out| writeln!(out, "{}", printable_lines(&line)))?;
+        }
+    }
+}
+
+fn show_logs(context: &Context, logs: Logs) -> Result<u8> {
+    let logs = fit_logs(logs, context.cap.into());
+    context.show(&logs, |out| write!(out, "{}", logs_text(&logs)))?;
+    logs_notes(&logs).iter().filter(|_| !context.json).for_each(output::note);
+    Ok(logs.timed_out.into())
+}

@@ -1,0 +1,35 @@
+//! `sshops logs` and `sshops inspect`.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use crate::support::*;
+
+#[test]
+fn follow_gives_each_line_once_across_a_rotation_and_a_truncation() {
+    for shell in ["dash", "busybox"] {
+        let server = sshops_testkit::start!(Server::builder().shell(shell));
+        let log = server.home().join("app.log");
+        let append = |text: &str| {
+            let file = std::fs::File::options().create(true).append(true).open(&log);
+            file.unwrap().write_all(text.as_bytes()).unwrap();
+        };
+        append("old\n");
+        let mut follow = command(&server, &["logs", "snow", "app.log", "--follow"]);
+        let mut child = follow.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        let mut next = || lines.next().unwrap().unwrap();
+        assert_eq!(next(), "old");
+        append("new\nin two ");
+        assert_eq!(next(), "new");
+        append("parts\n");
+        assert_eq!(next(), "in two parts");
+        std::fs::rename(&log, log.with_extension("log.1")).unwrap();
+        append("after the rotation\n");
+        assert_eq!(next(), "after the rotation");
+        std::fs::write(&log, "cut\n").unwrap();
+        assert_eq!(next(), "cut");
+        child.kill().unwrap();
+        child.wait().unwrap();
+    }
+}

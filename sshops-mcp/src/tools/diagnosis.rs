@@ -1,0 +1,68 @@
+//! Finding out what is wrong, without running a command of the caller's.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use sshops::Result;
+use sshops::frontend::{Optional, fit_logs, logs_notes, logs_text};
+use sshops::logs::{Logs, Moment, ReadLogs};
+
+use super::count;
+use crate::tool::{Call, Tool, about};
+
+/// What went wrong, since when, how often: the newest matching lines of a log, their count and the
+/// first. Give path, unit or container, or none for the system log.
+#[derive(Deserialize, JsonSchema)]
+pub struct SiftLogs {
+    host: String,
+    /// File, glob or folder; rotated and compressed files are included
+    path: Option<String>,
+    unit: Option<String>,
+    container: Option<String>,
+    /// Extended regex
+    pattern: Option<String>,
+    ignore_case: Option<bool>,
+    /// 15m, 2h, a date, or date and time
+    since: Option<String>,
+    until: Option<String>,
+    /// Default 30
+    lines: Option<u64>,
+    context: Option<u64>,
+    /// Count lines by shape
+    summary: Option<bool>,
+    /// Milliseconds to wait for a new match
+    wait: Option<u64>,
+    sudo: Option<bool>,
+    user: Option<String>,
+}
+
+impl Tool for SiftLogs {
+    about!("ssh_logs", "Sift a log", Reads, Logs);
+    type Output = Logs;
+
+    async fn call(self, call: &Call) -> Result<Logs> {
+        let moment = |text: Option<String>| text.map(|text| text.parse::<Moment>()).transpose();
+        let limits = &call.state.limits;
+        let logs = call
+            .host(&self.host)
+            .await?
+            .logs()
+            .with(self.path, ReadLogs::path)
+            .with(self.unit, ReadLogs::unit)
+            .with(self.container, ReadLogs::container)
+            .with(self.pattern, ReadLogs::pattern)
+            .when(self.ignore_case == Some(true), ReadLogs::ignore_case)
+            .with(moment(self.since)?, ReadLogs::since)
+            .with(moment(self.until)?, ReadLogs::until)
+            .with(count(self.lines), ReadLogs::lines)
+            .with(count(self.context), ReadLogs::context)
+            .when(self.summary == Some(true), ReadLogs::summary)
+            .with(limits.time("wait", self.wait)?, ReadLogs::wait)
+            .when(self.sudo == Some(true), ReadLogs::sudo)
+            .with(self.user, ReadLogs::user);
+        Ok(fit_logs(logs.await?, call.cap_unless(self.lines.is_some())?))
+    }
+
+    fn text(logs: &Logs) -> String {
+        format!("{}[{}]", logs_text(logs), logs_notes(logs).join("]\n["))
+    }
+}

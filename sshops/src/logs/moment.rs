@@ -1,0 +1,126 @@
+//! The ends of a window of time.
+
+use std::str::FromStr;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::error::{Error, Result, err};
+
+const DAY: i64 = 86_400;
+const MAX_SECONDS: u64 = 1 << 37;
+
+/// A moment by the host's clock.
+///
+/// A [`Duration`] means that long ago. Text may be `15m`, `2h`, `today`, `yesterday`, `14:30`, a
+/// date, or a date and a time. Without `Z` or an offset, it is in the host's zone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Moment {
+    /// `ago`, `utc`, `wall` (local time, counted as if it were UTC) or `today` (from midnight).
+    base: &'static str,
+    seconds: i64,
+}
+
+impl Moment {
+    /// As `read.sh` takes it.
+    pub(super) fn argument(moment: Option<Self>) -> String {
+        moment.map(|Self { base, seconds }| format!("{base} {seconds}")).unwrap_or_default()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let today = |seconds| Some(Self { base: "today", seconds });
+        match text {
+            "now" => return Some(Duration::ZERO.into()),
+            "today" => return today(0),
+            "yesterday" => return today(-DAY),
+            _ => {}
+        }
+        let span = text.trim_start_matches('-').trim_end_matches("ago").trim_end();
+        if let Ok(span) = humantime::parse_duration(span) {
+            return Some(span.into());
+        }
+        if let Some(seconds) = date_and_time("1970-01-01", text).filter(|_| text.contains(':')) {
+            return today(seconds);
+        }
+        let (date, rest) = text.split_at_checked(10)?;
+        let rest = rest.trim_start_matches(['t', ' ']);
+        let (time, zone) =
+            rest.split_at(rest.find(['z', 'u', '+', '-', ' ']).unwrap_or(rest.len()));
+        let seconds = date_and_time(&date.replace('/', "-"), time)?;
+        let shift = match zone.trim() {
+            "" => return Some(Self { base: "wall", seconds }),
+            "z" | "utc" => 0,
+            zone => {
+                let (sign, digits) = zone.split_at_checked(1)?;
+                let digits = format!("{:0<4}", digits.replace(':', ""));
+                let (hours, minutes) = digits.split_at_checked(2)?;
+                let sign = [("+", 1), ("-", -1)].into_iter().find(|(it, _)| *it == sign)?.1;
+                sign * date_and_time("1970-01-01", &format!("{hours}:{minutes}"))?
+            }
+        };
+        Some(Self { base: "utc", seconds: seconds - shift })
+    }
+}
+
+fn date_and_time(date: &str, time: &str) -> Option<i64> {
+    let time = match time.matches(':').count() {
+        0 if time.is_empty() => "00:00:00".to_owned(),
+        1 => format!("{time:0>5}:00"),
+        _ => time.to_owned(),
+    };
+    Some(Moment::from(humantime::parse_rfc3339(&format!("{date}T{time}Z")).ok()?).seconds)
+}
+
+impl From<Duration> for Moment {
+    fn from(ago: Duration) -> Self {
+        Self { base: "ago", seconds: ago.as_secs().min(50 * 365 * DAY as u64) as i64 }
+    }
+}
+
+impl From<SystemTime> for Moment {
+    fn from(time: SystemTime) -> Self {
+        let seconds = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        Self { base: "utc", seconds: seconds.min(MAX_SECONDS * 2) as i64 }
+    }
+}
+
+impl FromStr for Moment {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::parse(&text.trim().to_ascii_lowercase()).ok_or_else(|| {
+            err!(
+                InvalidInput,
+                "{text:.60?} is not a time. Give 15m, 2h, 2026-01-31 or 2026-01-31 14:30"
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_is_read() {
+        for (text, expected) in [
+            ("15m", "ago 900"),
+            ("2 hours ago", "ago 7200"),
+            ("9:30", "today 34200"),
+            ("1970-01-02", "wall 86400"),
+            ("1970-01-02 00:01", "wall 86460"),
+            ("1970-01-02T00:00:01.5Z", "utc 86401"),
+            ("1970-01-02T00:00:00+01:30", "utc 81000"),
+            ("1970-01-02 00:00:00 -0100", "utc 90000"),
+        ] {
+            assert_eq!(Moment::argument(text.parse().ok()), expected, "{text}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_time_with_something_else_behind_it_is_refused(rest in "[ +:0-9é-]{0,8}[éx]") {
+            assert!(format!("2026-01-31 14:30{rest}").parse::<Moment>().is_err());
+        }
+    }
+}
