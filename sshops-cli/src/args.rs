@@ -102,6 +102,8 @@ Exit status: the shell's own; 255 if it could not be started, was lost, or was l
     /// Show the newest lines of a log that match, with their count and the first
     #[command(after_help = crate::diagnosis::LOGS_EXAMPLES)]
     Logs(crate::diagnosis::LogsArgs),
+    /// Look closely at a service, a disk, processes, a certificate or security
+    Inspect(crate::diagnosis::InspectArgs),
     /// Show a host's resolved settings, as ssh -G does
     Config(HostArg),
     /// Connect step by step, and say where it fails

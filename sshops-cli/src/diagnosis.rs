@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use sshops::frontend::{Optional, fit_logs, logs_notes, logs_text, printable_lines};
+use sshops::frontend::{
+    Optional, fit_logs, inspection_text, logs_notes, logs_text, printable_lines,
+};
+use sshops::inspect::Inspect;
 use sshops::logs::{Logs, Moment, ReadLogs};
 
 use crate::args::{Target, duration};
@@ -95,4 +98,27 @@ fn show_logs(context: &Context, logs: Logs) -> Result<u8> {
     context.show(&logs, |out| write!(out, "{}", logs_text(&logs)))?;
     logs_notes(&logs).iter().filter(|_| !context.json).for_each(output::note);
     Ok(logs.timed_out.into())
+}
+
+#[derive(Args)]
+pub struct InspectArgs {
+    #[command(flatten)]
+    on: Target,
+    #[arg(value_parser = ["service", "disk", "processes", "tls", "security"])]
+    topic: String,
+    /// In that order: a unit or container; a path; a name or port; host:port or a file
+    target: Option<String>,
+}
+
+pub async fn inspect(context: &Context, args: InspectArgs) -> Result<u8> {
+    let seen = context
+        .client
+        .host(args.on.host.host)
+        .await?
+        .inspect(args.topic.parse()?)
+        .with(args.target, Inspect::target)
+        .when(args.on.sudo, Inspect::sudo)
+        .with(args.on.user, Inspect::user)
+        .await?;
+    context.show(&seen, |out| output::fields(out, inspection_text(&seen)))
 }

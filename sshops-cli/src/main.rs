@@ -107,6 +107,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<u8> {
         Command::Hosts { pattern, check } => hosts::list(context, pattern, check).await,
         Command::Health(target) => hosts::health(context, target).await,
         Command::Logs(args) => diagnosis::logs(context, args).await,
+        Command::Inspect(args) => diagnosis::inspect(context, args).await,
         Command::Config(host) => hosts::config(context, &host.host).await,
         Command::Check(host) => hosts::check(context, &host.host).await,
         Command::Trust { host, fingerprint } => {

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::exec::Program;
 use crate::fs::Fs;
 use crate::health::CheckHealth;
+use crate::inspect::{Inspect, Topic};
 use crate::jobs::{Job, ListJobs};
 use crate::logs::ReadLogs;
 use crate::policy::{Action, Operation, Ticket};
@@ -72,6 +73,11 @@ impl Host {
     /// Load, memory, disks, failed units, ports and containers, in one read-only call.
     pub fn health(&self) -> CheckHealth {
         CheckHealth::new(self.clone())
+    }
+
+    /// A closer look at a service, a disk, processes, a certificate or security.
+    pub fn inspect(&self, topic: Topic) -> Inspect {
+        Inspect::new(self.clone(), topic)
     }
 
     /// Sifts a log on the host: a file, a unit's, a container's or the system's.

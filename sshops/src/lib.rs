@@ -55,6 +55,7 @@ pub mod fuzzing;
 pub mod health;
 mod hint;
 mod host;
+pub mod inspect;
 pub mod inventory;
 pub mod jobs;
 mod known_hosts;

@@ -82,8 +82,19 @@ pub fn duration(duration: Duration) -> String {
     humantime::format_duration(Duration::from_millis(millis)).to_string()
 }
 
+/// `1.5 GiB`.
+pub fn size(bytes: u64) -> String {
+    match bytes.max(1).ilog(1024) {
+        0 => format!("{bytes} B"),
+        power => format!(
+            "{:.1} {}iB",
+            bytes as f64 / 1024f64.powi(power as i32),
+            &"KMGTPE"[power as usize - 1..][..1]
+        ),
+    }
+}
+
 /// Seconds since the epoch as `2026-01-31T12:00:00Z`.
-#[cfg(feature = "frontend")]
 pub fn timestamp(seconds: u64) -> String {
     // The formatter fails past the year 9999, and hosts choose the number.
     let time = std::time::UNIX_EPOCH + Duration::from_secs(seconds.min(253_402_300_799));

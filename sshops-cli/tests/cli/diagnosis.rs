@@ -33,3 +33,10 @@ fn follow_gives_each_line_once_across_a_rotation_and_a_truncation() {
         child.wait().unwrap();
     }
 }
+
+#[test]
+fn inspect_names_the_program_behind_a_port() {
+    let server = Server::start();
+    let seen = sshops(&server, &["inspect", "snow", "processes", &server.port().to_string()]);
+    assert!(seen.ok().contains("sshd"));
+}

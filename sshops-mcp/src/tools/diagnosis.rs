@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sshops::Result;
-use sshops::frontend::{Optional, fit_logs, logs_notes, logs_text};
+use sshops::frontend::{Optional, fit_logs, inspection_text, logs_notes, logs_text};
+use sshops::inspect::{Inspect, Inspection};
 use sshops::logs::{Logs, Moment, ReadLogs};
 
-use super::count;
+use super::{count, parts_text};
 use crate::tool::{Call, Tool, about};
 
 /// What went wrong, since when, how often: the newest matching lines of a log, their count and the
@@ -64,5 +65,39 @@ impl Tool for SiftLogs {
 
     fn text(logs: &Logs) -> String {
         format!("{}[{}]", logs_text(logs), logs_notes(logs).join("]\n["))
+    }
+}
+
+/// Diagnose one topic. service: state, restarts, ports, log. disk: what fills it, deleted open files
+/// too. processes: top CPU and memory, or who has a port. tls: expiry, names, renewal. security:
+/// sshd, firewall, updates.
+#[derive(Deserialize, JsonSchema)]
+pub struct InspectTopic {
+    host: String,
+    #[schemars(extend("enum" = ["service", "disk", "processes", "tls", "security"]))]
+    topic: String,
+    /// Unit or container; path; name or port; host:port or file
+    target: Option<String>,
+    /// Sees much more
+    sudo: Option<bool>,
+    user: Option<String>,
+}
+
+impl Tool for InspectTopic {
+    about!("ssh_inspect", "Inspect a topic", Reads, Inspect);
+    type Output = Inspection;
+
+    async fn call(self, call: &Call) -> Result<Inspection> {
+        call.host(&self.host)
+            .await?
+            .inspect(self.topic.parse()?)
+            .with(self.target, Inspect::target)
+            .when(self.sudo == Some(true), Inspect::sudo)
+            .with(self.user, Inspect::user)
+            .await
+    }
+
+    fn text(seen: &Inspection) -> String {
+        parts_text(inspection_text(seen))
     }
 }

@@ -7,7 +7,7 @@ use sshops::frontend::{HostsReport, Optional, health_text};
 use sshops::health::{CheckHealth, Health};
 use sshops::inventory::ListHosts;
 
-use super::lines;
+use super::{lines, parts_text};
 use crate::tool::{Call, Tool, about};
 use crate::wording::WORDING;
 
@@ -59,8 +59,8 @@ impl Tool for Hosts {
     }
 }
 
-/// The first look at a host, in one read-only call: system, uptime, load, memory, disks and inodes,
-/// failed units, listening ports, containers. Says what it could not check.
+/// The first look at a host: what is wrong, then system, load, memory, disks, failed units, ports,
+/// containers, certificates. For more, ssh_inspect and ssh_logs.
 #[derive(Deserialize, JsonSchema)]
 pub struct HostHealth {
     host: String,
@@ -83,10 +83,6 @@ impl Tool for HostHealth {
     }
 
     fn text(health: &Health) -> String {
-        let parts = health_text(health).into_iter().map(|(name, lines)| match &lines[..] {
-            [line] => format!("{name}: {}", line.trim_start()),
-            _ => format!("{name}:\n  {}", lines.join("\n  ")),
-        });
-        parts.collect::<Vec<_>>().join("\n")
+        parts_text(health_text(health))
     }
 }

@@ -18,6 +18,7 @@ pub fn all() -> Vec<Entry> {
         Entry::of::<hosts::Hosts>(),
         Entry::of::<hosts::HostHealth>(),
         Entry::of::<diagnosis::SiftLogs>(),
+        Entry::of::<diagnosis::InspectTopic>(),
         Entry::of::<commands::Exec>(),
         Entry::of::<commands::ExecMany>(),
         Entry::of::<commands::Output>(),
@@ -60,6 +61,15 @@ fn lines(
     }
     lines.extend(notes.into_iter().map(|note| format!("[{note}]")));
     lines.join("\n")
+}
+
+/// Named parts, each on one line or with its lines indented below it.
+fn parts_text(parts: Vec<(&str, Vec<String>)>) -> String {
+    let parts = parts.into_iter().map(|(name, lines)| match &lines[..] {
+        [line] => format!("{name}: {}", line.trim_start()),
+        _ => format!("{name}:\n  {}", lines.join("\n  ")),
+    });
+    parts.collect::<Vec<_>>().join("\n")
 }
 
 fn count(number: Option<u64>) -> Option<usize> {

@@ -31,6 +31,7 @@ fn a_probe_that_hangs_is_named_and_holds_up_no_other() {
     let stand_ins = "mkdir -p /run/systemd/system $DIR/bin
         printf '#!/bin/sh\\nexec sleep 300\\n' >$DIR/bin/docker
         printf '#!/bin/sh\\necho web.service loaded failed failed Web\\n' >$DIR/bin/systemctl
+        cp $DIR/bin/docker $DIR/bin/podman
         chmod 755 $DIR/bin/*
         mount --bind $DIR/bin /usr/local/sbin";
     let server = start!(Server::builder().setup(stand_ins));

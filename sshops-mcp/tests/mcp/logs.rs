@@ -189,9 +189,12 @@ fn the_journal_and_a_container_are_read_and_awaited() {
         podman run -d --name ticker box /bin/busybox sh -c "$ticks" >&2"#,
     );
     let mut mcp = mcp(&server, &["--read-only"]);
+    mcp.set_timeout(std::time::Duration::from_secs(90));
     for kind in ["unit", "container"] {
+        let has_ticked = json!({kind: "ticker", "sudo": true, "pattern": " tick$", "since": "5m", "wait": 30_000});
+        mcp.on_snow("ssh_logs", has_ticked).ok().says(&["tick\n"]);
         let call =
-            json!({kind: "ticker", "sudo": true, "pattern": " (tick|born)$", "wait": 15_000});
+            json!({kind: "ticker", "sudo": true, "pattern": " (tick|born)$", "wait": 30_000});
         let new = mcp.on_snow("ssh_logs", call).ok().says(&["tick\n"]);
         assert!(!new.text.contains("born"), "{}", new.text);
         let old = json!({kind: "ticker", "sudo": true, "pattern": " (born|oops)$", "since": "5m"});

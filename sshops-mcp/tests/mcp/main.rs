@@ -12,6 +12,7 @@ mod fleet;
 mod health;
 mod highlights;
 mod hosts;
+mod inspect;
 mod jobs;
 mod lifecycle;
 mod logs;

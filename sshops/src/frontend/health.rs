@@ -2,18 +2,44 @@
 
 use std::time::Duration;
 
-use super::size;
-use crate::health::Health;
+use super::{name_of, size};
+use crate::health::{Disk, Finding, Health, Unchecked};
 use crate::text::{duration, printable};
 
 /// Each part's name, and its lines.
-pub fn health_text(health: &Health) -> Vec<(&'static str, Vec<String>)> {
-    fn lines<T>(items: &Option<Vec<T>>, line: impl Fn(&T) -> String) -> Vec<String> {
-        match items.as_deref() {
-            Some([]) => vec!["none".to_owned()],
-            items => items.unwrap_or_default().iter().map(line).collect(),
-        }
+pub(super) type Parts = Vec<(&'static str, Vec<String>)>;
+
+pub(super) fn lines<T>(items: &Option<Vec<T>>, line: impl Fn(&T) -> String) -> Vec<String> {
+    match items.as_deref() {
+        Some([]) => vec!["none".to_owned()],
+        items => items.unwrap_or_default().iter().map(line).collect(),
     }
+}
+
+/// `parts` between the findings and what is unchecked, without the empty ones.
+pub(super) fn framed(findings: &[Finding], parts: Parts, unchecked: &[Unchecked]) -> Parts {
+    let findings =
+        lines(&Some(findings.to_vec()), |it| format!("{}: {}", name_of(it.severity), it.text));
+    let unchecked = unchecked.iter().map(|it| format!("{}: {}", it.what, it.reason)).collect();
+    let all = [("findings", findings)].into_iter().chain(parts).chain([("unchecked", unchecked)]);
+    let all = all.filter(|(_, lines)| !lines.is_empty());
+    all.map(|(name, lines)| (name, lines.iter().map(|line| printable(line)).collect())).collect()
+}
+
+pub(super) fn disk_line(disk: &Disk) -> String {
+    let inodes =
+        disk.inodes_used_percent.map(|percent| format!(", inodes {percent}%")).unwrap_or_default();
+    format!(
+        "{:>3}% {} ({} free of {}{inodes}, {})",
+        disk.used_percent,
+        disk.mount,
+        size(disk.available),
+        size(disk.total),
+        disk.filesystem
+    )
+}
+
+pub fn health_text(health: &Health) -> Parts {
     let os = health
         .os
         .iter()
@@ -34,25 +60,12 @@ pub fn health_text(health: &Health) -> Vec<(&'static str, Vec<String>)> {
             size(memory.swap_total)
         )
     });
-    let disks = lines(&health.disks, |disk| {
-        let inodes = disk
-            .inodes_used_percent
-            .map(|percent| format!(", inodes {percent}%"))
-            .unwrap_or_default();
-        format!(
-            "{:>3}% {} ({} free of {}{inodes}, {})",
-            disk.used_percent,
-            disk.mount,
-            size(disk.available),
-            size(disk.total),
-            disk.filesystem
-        )
-    });
+    let disks = lines(&health.disks, disk_line);
     let listening = lines(&health.listening, |socket| {
         let process = socket.process.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
         format!("{} {:>5} on {}{process}", socket.protocol, socket.port, socket.address)
     });
-    let parts = [
+    let parts = vec![
         ("os", os.collect()),
         ("uptime", uptime.collect()),
         ("load", load.collect()),
@@ -67,14 +80,13 @@ pub fn health_text(health: &Health) -> Vec<(&'static str, Vec<String>)> {
             }),
         ),
         (
-            "unchecked",
+            "certificates",
             health
-                .unchecked
+                .certificates
                 .iter()
-                .map(|unchecked| format!("{}: {}", unchecked.what, unchecked.reason))
+                .map(|it| format!("{} ends {}", it.source, it.expires))
                 .collect(),
         ),
     ];
-    let parts = parts.into_iter().filter(|(_, lines): &(_, Vec<String>)| !lines.is_empty());
-    parts.map(|(name, lines)| (name, lines.iter().map(|line| printable(line)).collect())).collect()
+    framed(&health.findings, parts, &health.unchecked)
 }

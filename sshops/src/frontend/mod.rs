@@ -14,6 +14,7 @@ mod gap;
 mod health;
 mod highlights;
 mod hosts;
+mod inspection;
 mod jobs;
 mod logs;
 mod many;
@@ -36,6 +37,7 @@ pub use files::{Encoding, ListReport, ReadReport, metadata_lines, parse_mode, wr
 pub use health::health_text;
 pub use highlights::{Highlight, highlights_text};
 pub use hosts::HostsReport;
+pub use inspection::inspection_text;
 pub use jobs::{JobQuery, JobReport, JobsReport, job_summary};
 pub use logs::{fit_logs, logs_notes, logs_text};
 pub use many::{Group, ManyReport};
@@ -48,7 +50,7 @@ pub use tunnels::{TunnelsReport, tunnel_line};
 
 use crate::fs::Fs;
 pub use crate::quote::word as shell_word;
-pub use crate::text::{duration, printable, printable_lines, timestamp, whole_head};
+pub use crate::text::{duration, printable, printable_lines, size, timestamp, whole_head};
 use crate::{Error, ErrorKind, Host};
 
 pub fn invalid(message: impl AsRef<str>) -> Error {
@@ -61,18 +63,6 @@ pub fn name_of(value: impl Serialize) -> String {
         .ok()
         .and_then(|name| name.as_str().map(str::to_owned))
         .unwrap_or_default()
-}
-
-/// `1.5 GiB`.
-pub fn size(bytes: u64) -> String {
-    match bytes.max(1).ilog(1024) {
-        0 => format!("{bytes} B"),
-        power => format!(
-            "{:.1} {}iB",
-            bytes as f64 / 1024f64.powi(power as i32),
-            &"KMGTPE"[power as usize - 1..][..1]
-        ),
-    }
 }
 
 /// Applies a builder's options where they are given.

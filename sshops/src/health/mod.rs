@@ -3,34 +3,67 @@
 //! A part that could not be checked is `None`, and is named in [`Health::unchecked`] with the
 //! reason.
 
+mod findings;
 pub(crate) mod parse;
+pub(crate) mod probing;
 
+use std::fmt;
 use std::time::Duration;
 
-use serde::Serialize;
-use tokio::time::timeout_at;
-
 use crate::Host;
-use crate::error::{Result, bail};
-use crate::exec::{Chunk, Elevation, Script};
-use crate::policy::Action;
-use crate::util::{awaitable, deadline};
+use crate::error::Result;
+use crate::exec::Elevation;
+use crate::policy::{Action, Ticket};
+use crate::util::awaitable;
 
 const PROBE_LIMIT: Duration = Duration::from_secs(5);
-const MAX_OUTPUT: usize = 4 << 20;
 
 macro_rules! report {
     ($($item:item)*) => {$(
-        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[derive(Clone, Debug, PartialEq, serde::Serialize)]
         #[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
         #[non_exhaustive]
         $item
     )*};
 }
 
+pub(crate) use report;
+
 report! {
+    /// Something that needs attention.
+    pub struct Finding {
+        /// How much.
+        pub severity: Severity,
+        /// What it is, in one sentence.
+        pub text: String,
+    }
+
+    /// How urgent a [`Finding`] is. The worst sorts first.
+    #[derive(Copy, Eq, PartialOrd, Ord)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Severity {
+        /// Something is broken, or about to break.
+        Critical,
+        /// It should be seen to soon.
+        Warning,
+        /// It is worth knowing.
+        Info,
+    }
+
+    /// When a certificate ends.
+    pub struct Certificate {
+        /// Where it was found.
+        pub source: String,
+        /// Such as `2026-01-31T12:00:00Z`.
+        pub expires: String,
+        /// To the nearest day, by the host's clock. Negative once it has ended.
+        pub days_left: i64,
+    }
+
     /// The state of a host.
     pub struct Health {
+        /// What needs attention, the worst first.
+        pub findings: Vec<Finding>,
         /// What system it runs.
         pub os: Option<System>,
         /// Seconds since it booted.
@@ -47,6 +80,8 @@ report! {
         pub listening: Option<Vec<Listener>>,
         /// Its docker or podman containers, stopped ones too.
         pub containers: Option<Vec<Container>>,
+        /// The certificates of its web servers and of certbot, and its own in `/etc/ssl`.
+        pub certificates: Vec<Certificate>,
         /// What could not be looked at.
         pub unchecked: Vec<Unchecked>,
     }
@@ -127,7 +162,7 @@ report! {
 
     /// Something that could not be looked at, in whole or in part.
     pub struct Unchecked {
-        /// A field of [`Health`], or `inodes`.
+        /// A field of the result, or a probe such as `inodes`.
         pub what: &'static str,
         /// Why not.
         pub reason: String,
@@ -160,26 +195,30 @@ impl CheckHealth {
     }
 
     async fn run(self) -> Result<Health> {
-        let look = async {
-            let script = Script::new("health", include_str!("probes.sh")).timeout(PROBE_LIMIT * 6);
-            let mut probes = script.elevated(self.elevation.clone()).spawn(&self.host.peer).await?;
-            // The clock starts only now, so that a slow rc file does not use up the probes' time.
-            let (until, mut printed) = (deadline(PROBE_LIMIT), Vec::new());
-            while let Ok(next) = timeout_at(until, probes.next()).await
-                && let Some(chunk) = next?
-                && printed.len() < MAX_OUTPUT
-            {
-                if let Chunk::Stdout(data) = chunk {
-                    printed.extend(data);
-                }
+        let host = &self.host;
+        let look = async |ticket: Ticket| {
+            ticket.admit().await?;
+            let script = probing::script("health", include_str!("probes.sh"), &[]);
+            let script = script.elevated(self.elevation.clone());
+            let mut health = parse::health(&probing::run(host, script, PROBE_LIMIT).await?);
+            let found = health.certificates.len();
+            health.certificates.retain(|it| probing::may_read(host, &ticket, &it.source));
+            if health.certificates.len() < found {
+                let reason = "some are refused by the policy".to_owned();
+                health.unchecked.push(Unchecked { what: "certificates", reason });
             }
-            if printed.is_empty() {
-                bail!(Timeout, "no health probe gave an answer within 5 s");
-            }
-            Ok(parse::health(&String::from_utf8_lossy(&printed)))
+            Ok(Health { findings: findings::of(&health), ..health })
         };
-        self.host
-            .guarded(self.host.operation(Action::Health).elevated(self.elevation.as_ref()), look)
-            .await
+        host.gated(host.operation(Action::Health).elevated(self.elevation.as_ref()), look).await
+    }
+}
+
+impl fmt::Display for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { protocol, address, port, .. } = self;
+        match address.contains(':') {
+            true => write!(f, "{protocol} [{address}]:{port}"),
+            false => write!(f, "{protocol} {address}:{port}"),
+        }
     }
 }

@@ -3,45 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
-use super::{Container, Disk, Health, Listener, Load, Memory, System, Unchecked};
+use super::probing::Probes;
+use super::{
+    Certificate, Container, Disk, Health, Listener, Load, Memory, PROBE_LIMIT, System, Unchecked,
+};
 
 /// File systems here are the kernel's or a container engine's, and never fill up by themselves.
 const NOISE: [&str; 7] =
     ["/dev", "/sys", "/proc", "/snap", "/run/user", "/run/credentials", "/var/lib/docker/overlay2"];
 
-#[derive(Default)]
-struct Probe<'a> {
-    lines: Vec<&'a str>,
-    /// `None` if it never finished.
-    succeeded: Option<bool>,
-    /// Its program is not installed.
-    is_absent: bool,
-}
-
-struct Probes<'a> {
-    by_name: HashMap<&'a str, Probe<'a>>,
-    unchecked: Vec<Unchecked>,
-}
-
 impl<'a> Probes<'a> {
-    fn read<T>(
-        &mut self,
-        what: &'static str,
-        parse: impl Fn(&[&'a str]) -> Option<T>,
-    ) -> Option<T> {
-        let probe = self.by_name.remove(what).unwrap_or_default();
-        let reason = match probe.succeeded {
-            None => "it gave no answer within 5 s",
-            Some(false) => probe.lines.first().copied().unwrap_or("it failed without a word"),
-            Some(true) => match parse(&probe.lines) {
-                None => "its output was not understood",
-                parsed => return parsed,
-            },
-        };
-        self.unchecked.push(Unchecked { what, reason: reason.to_owned() });
-        None
-    }
-
     /// Each engine that is installed is asked. One may work where the other has no daemon.
     fn read_containers(&mut self) -> Option<Vec<Container>> {
         let (what, mut all, mut is_installed) = ("containers", None::<Vec<_>>, false);
@@ -96,17 +67,9 @@ impl<'a> Probes<'a> {
 }
 
 pub(crate) fn health(printed: &str) -> Health {
-    let mut probes = Probes { by_name: HashMap::new(), unchecked: Vec::new() };
-    for (name, text) in printed.lines().filter_map(|line| line.split_once(' ')) {
-        match name.strip_suffix('=') {
-            Some(name) if text == "absent" => {
-                probes.by_name.entry(name).or_default().is_absent = true
-            }
-            Some(name) => probes.by_name.entry(name).or_default().succeeded = Some(text == "0"),
-            None => probes.by_name.entry(name).or_default().lines.push(text),
-        }
-    }
+    let mut probes = Probes::new(printed, PROBE_LIMIT);
     Health {
+        findings: Vec::new(),
         os: probes.read("os", system),
         uptime: probes.read("uptime", |lines| lines.first()?.split('.').next()?.parse().ok()),
         load: probes.read("load", load),
@@ -130,6 +93,7 @@ pub(crate) fn health(printed: &str) -> Health {
             Some(listeners)
         }),
         containers: probes.read_containers(),
+        certificates: probes.each("certificates", certificate).unwrap_or_default(),
         unchecked: probes.unchecked,
     }
 }
@@ -204,6 +168,23 @@ impl<'a> DfRow<'a> {
         };
         row.mount.starts_with('/').then_some(row)
     }
+
+    fn disk(&self, inodes_used_percent: Option<u64>) -> Disk {
+        Disk {
+            mount: self.mount.to_owned(),
+            filesystem: self.source.clone(),
+            total: self.total.saturating_mul(1024),
+            available: self.available.saturating_mul(1024),
+            used_percent: self.percent,
+            inodes_used_percent,
+        }
+    }
+}
+
+/// From df's two reports on one file system.
+pub(crate) fn disk_of(blocks: &[&str], inodes: &[&str]) -> Option<Disk> {
+    let inodes = inodes.iter().find_map(|line| DfRow::parse(line)).filter(|row| row.total > 0);
+    Some(blocks.iter().find_map(|line| DfRow::parse(line))?.disk(inodes.map(|row| row.percent)))
 }
 
 fn disks(rows: &[DfRow<'_>], inodes: &[DfRow<'_>]) -> Vec<Disk> {
@@ -213,19 +194,12 @@ fn disks(rows: &[DfRow<'_>], inodes: &[DfRow<'_>]) -> Vec<Disk> {
     };
     let inodes: HashMap<_, _> =
         inodes.iter().filter(|row| row.total > 0).map(|row| (row.mount, row.percent)).collect();
-    let disk = |row: &DfRow<'_>| Disk {
-        mount: row.mount.to_owned(),
-        filesystem: row.source.clone(),
-        total: row.total.saturating_mul(1024),
-        available: row.available.saturating_mul(1024),
-        used_percent: row.percent,
-        inodes_used_percent: inodes.get(row.mount).copied(),
-    };
+    let disk = |row: &DfRow<'_>| row.disk(inodes.get(row.mount).copied());
     rows.iter().filter(|row| row.total > 0 && !is_noise(row.mount)).map(disk).collect()
 }
 
 /// A line of ss, of netstat, or of a table in /proc/net with grep's file name in front.
-fn listener(line: &str) -> Option<Listener> {
+pub(crate) fn listener(line: &str) -> Option<Listener> {
     let words: Vec<_> = line.split_whitespace().collect();
     let protocol = ["tcp", "udp"]
         .into_iter()
@@ -261,6 +235,12 @@ fn listener(line: &str) -> Option<Listener> {
         port: port.parse().ok()?,
         process,
     })
+}
+
+fn certificate(line: &str) -> Option<Certificate> {
+    let mut fields = line.splitn(3, '|');
+    let (now, end) = (fields.next()?.parse().ok()?, fields.next()?);
+    Certificate::new(fields.next()?, end, now)
 }
 
 fn container(line: &str) -> Option<Container> {

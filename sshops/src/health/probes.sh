@@ -1,17 +1,5 @@
 # shellcheck shell=sh disable=SC2016,SC2317
-# Runs all probes side by side. Each prints its lines as "NAME TEXT", and then "NAME= STATUS".
-export LC_ALL=C PATH="$PATH:/usr/local/bin:/usr/sbin:/sbin"
-
-probe() {
-    name=$1
-    shift
-    { "$@" 2>&1 </dev/null; printf '\n= %s\n' $?; } | while IFS= read -r line; do
-        case $line in '') ;; '= '*) echo "$name$line" ;; *) printf '%s %.500s\n' "$name" "$line" ;; esac
-    done &
-}
-
-have() { command -v "$1" >/dev/null 2>&1; }
-
+# The probes of a health check. probing.sh stands in front.
 system() {
     uname -snrm && sed -n 's/^PRETTY_NAME=//p' /etc/os-release 2>/dev/null
     return 0
@@ -28,11 +16,36 @@ units() {
     systemctl list-units --failed --no-legend --plain --no-pager
 }
 
-listening() {
-    ss -lntup 2>/dev/null || netstat -lntup 2>/dev/null && return
-    [ -r /proc/net/tcp ] || { echo "there is no ss, no Linux netstat and no /proc/net"; return 1; }
-    grep -s -E ' 0+:0000 0[A7] ' /proc/net/tcp /proc/net/tcp6 /proc/net/udp /proc/net/udp6
-    return 0
+certificate_files() {
+    cat /etc/nginx/nginx.conf /etc/nginx/conf.d/*.conf /etc/nginx/http.d/*.conf /etc/nginx/sites-enabled/* \
+        /etc/apache2/sites-enabled/* /etc/httpd/conf.d/*.conf 2>/dev/null | tr ';{' '\n' |
+        awk '$1 == "ssl_certificate" || $1 == "SSLCertificateFile" { gsub(/"/, ""); if ($2 ~ /^\/[^$]*$/) print $2 }'
+    for file in /etc/letsencrypt/live/*/fullchain.pem /etc/letsencrypt/live/*/cert.pem; do
+        case $file in */cert.pem) [ ! -e "${file%/*}/fullchain.pem" ] || continue ;; esac
+        [ ! -e "$file" ] || printf '%s\n' "$file"
+    done
+    # The trusted authorities there are symlinks or bundles.
+    for file in /etc/ssl/*.crt /etc/ssl/certs/*.crt /etc/ssl/certs/*.pem /etc/pki/tls/certs/*.crt; do
+        case ${file##*/} in ca-*) continue ;; esac
+        [ ! -f "$file" ] || [ -h "$file" ] || printf '%s\n' "$file"
+    done
+}
+
+# Prints "NOW|END|PATH".
+certificates() {
+    [ ! -d /etc/letsencrypt/live ] || [ -r /etc/letsencrypt/live ] || echo "! /etc/letsencrypt needs sudo"
+    files=$(certificate_files | awk '!seen[$0]++')
+    [ "$files" ] || return 0
+    have openssl || missing "the host has no openssl"
+    now=$(date +%s) count=0
+    printf '%s\n' "$files" | while IFS= read -r file; do
+        [ $((count += 1)) -le 40 ] || { echo "! only 40 are read" && break; }
+        if [ -f "$file" ] && end=$(openssl x509 -noout -enddate -in "$file" 2>/dev/null); then
+            printf '%s|%s|%s\n' "$now" "${end#*=}" "$file"
+        else
+            printf '! %s cannot be read\n' "$file"
+        fi
+    done
 }
 
 probe os system
@@ -45,6 +58,7 @@ probe inodes df -Pi
 probe local_inodes df -Pil
 probe failed_units units
 probe listening listening
+probe certificates certificates
 for engine in docker podman; do
     if have $engine; then
         probe $engine $engine ps -a --format "{{.Names}}|{{.Image}}|{{.Status}}"

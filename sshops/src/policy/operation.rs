@@ -70,6 +70,8 @@ pub enum Action {
     TerminalSend,
     /// [`Host::logs`](crate::Host::logs). A policy is also asked about each file.
     Logs,
+    /// [`Host::inspect`](crate::Host::inspect).
+    Inspect,
 }
 
 /// The kind of access that a call needs. These are the `operations` of a policy file.
@@ -95,7 +97,7 @@ impl Action {
                 Access::Read
             }
             Trust | Write | Edit | MakeDirectory | Move | Remove | Upload => Access::Write,
-            ChangeRead | Logs => Access::Read,
+            ChangeRead | Logs | Inspect => Access::Read,
             Change | Undo => Access::Write,
             Terminal | TerminalSend | Exec | JobStart | JobStop => Access::Exec,
             Tunnel | RemoteTunnel => Access::Tunnel,

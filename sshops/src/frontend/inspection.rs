@@ -1,0 +1,117 @@
+//! An inspection as text.
+
+use super::health::{Parts, disk_line, framed, lines};
+use super::size;
+use crate::inspect::{DiskUse, Inspection, PathSize, Process, Processes, Security, Service, Tls};
+
+const NAMES_SHOWN: usize = 20;
+
+pub fn inspection_text(seen: &Inspection) -> Parts {
+    let parts = (seen.service.iter().flat_map(service))
+        .chain(seen.disk.iter().flat_map(disk))
+        .chain(seen.processes.iter().flat_map(processes))
+        .chain(seen.tls.iter().flat_map(tls))
+        .chain(seen.security.iter().flat_map(security));
+    framed(&seen.findings, parts.collect(), &seen.unchecked)
+}
+
+fn one(value: Option<impl ToString>) -> Vec<String> {
+    value.iter().map(ToString::to_string).collect()
+}
+
+/// All on one line.
+fn joined<T>(items: &Option<Vec<T>>, text: impl Fn(&T) -> String) -> Vec<String> {
+    one(items.as_ref().map(|_| lines(items, text).join(", ")))
+}
+
+fn service(service: &Service) -> Parts {
+    let since = service.since.as_ref().map(|since| format!(" since {since}")).unwrap_or_default();
+    let policy = service.restart_policy.as_ref().map(|policy| format!(" (policy: {policy})"));
+    vec![
+        ("service", vec![format!("{}, {}{since}", service.name, service.state)]),
+        ("image", one(service.image.as_ref())),
+        ("at boot", one(service.enabled.as_ref())),
+        (
+            "restarts",
+            one(service.restarts.map(|count| format!("{count}{}", policy.unwrap_or_default()))),
+        ),
+        ("last exit", one(service.last_exit.as_ref())),
+        ("ports", joined(&service.ports, String::clone)),
+        ("log", lines(&service.log, String::clone)),
+    ]
+}
+
+fn disk(disk: &DiskUse) -> Parts {
+    let sized = |it: &PathSize| format!("{} {}", size(it.bytes), it.path);
+    let is_among =
+        |all: &Option<Vec<PathSize>>, file: &PathSize| all.iter().flatten().any(|it| it == file);
+    let file = |it: &PathSize| {
+        sized(it) + if is_among(&disk.recent, it) { " (written in the last day)" } else { "" }
+    };
+    let recent = disk.recent.iter().flatten().filter(|it| !is_among(&disk.files, it));
+    let deleted = lines(&disk.deleted, |it| {
+        format!("{} {}, by {} (pid {})", size(it.bytes), it.path, it.process, it.pid)
+    });
+    vec![
+        ("disk", one(disk.filesystem.as_ref().map(disk_line))),
+        ("folders", lines(&disk.folders, sized)),
+        ("files", lines(&disk.files, file)),
+        ("also written in the last day", recent.map(sized).collect()),
+        ("deleted but open", deleted),
+        ("journal, containers, caches", joined(&disk.reclaimable, sized)),
+    ]
+}
+
+fn processes(found: &Processes) -> Parts {
+    let line = |it: &Process| {
+        let ports = String::from_iter(it.ports.iter().map(|port| format!(", {port}")));
+        format!(
+            "pid {} of {}, {}% CPU, {}{ports}: {}",
+            it.pid,
+            it.user.as_deref().unwrap_or("?"),
+            it.cpu_percent,
+            size(it.memory),
+            it.command.as_ref().unwrap_or(&it.name)
+        )
+    };
+    vec![
+        ("by CPU", lines(&found.by_cpu, line)),
+        ("by memory", lines(&found.by_memory, line)),
+        ("processes", lines(&found.matching, line)),
+        ("OOM kills", lines(&found.oom_kills, String::clone)),
+    ]
+}
+
+fn tls(tls: &Tls) -> Parts {
+    let mut names = tls.names[..tls.names.len().min(NAMES_SHOWN)].join(", ");
+    if tls.names.len() > NAMES_SHOWN {
+        names += &format!(" and {} more", tls.names.len() - NAMES_SHOWN);
+    }
+    vec![
+        ("expires", vec![format!("{} ({} days left)", tls.expires, tls.days_left)]),
+        ("names", vec![names]),
+        ("name matches", one(tls.name_matches)),
+        ("issuer", vec![tls.issuer.clone()]),
+        ("renewal", joined(&tls.renewal, String::clone)),
+    ]
+}
+
+fn security(security: &Security) -> Parts {
+    let sshd = security.sshd.as_ref().map(Vec::from_iter);
+    let urgent = security.security_updates.map(|count| format!(", {count} for security"));
+    let ports = joined(&security.open_ports, |socket| {
+        format!("{socket} {}", socket.process.as_deref().unwrap_or_default()).trim_end().to_owned()
+    });
+    vec![
+        ("sshd", joined(&sshd, |(key, value)| format!("{key} {value}"))),
+        ("firewall", lines(&security.firewall, String::clone)),
+        ("open ports", ports),
+        (
+            "updates",
+            one(security.updates.map(|count| format!("{count}{}", urgent.unwrap_or_default()))),
+        ),
+        ("reboot required", one(security.reboot_required)),
+        ("failed logins", one(security.failed_logins)),
+        ("sudo", lines(&security.sudoers, String::clone)),
+    ]
+}

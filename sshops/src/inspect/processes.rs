@@ -1,0 +1,127 @@
+//! Who uses the processor and the memory, or has a name or a port. The host's side is
+//! `processes.sh`.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use super::socket_owners;
+use crate::health::parse::listener;
+use crate::health::probing::Probes;
+use crate::health::{Finding, report};
+
+const TOP: usize = 5;
+const MAX_MATCHING: usize = 15;
+
+report! {
+    /// Processes of interest.
+    pub struct Processes {
+        /// Without a target, the top users of the processor.
+        pub by_cpu: Option<Vec<Process>>,
+        /// Without a target, the top users of memory.
+        pub by_memory: Option<Vec<Process>>,
+        /// With a target, those with that port, or that text in their name or command.
+        pub matching: Option<Vec<Process>>,
+        /// The log's last lines on processes that were killed for lack of memory.
+        pub oom_kills: Option<Vec<String>>,
+    }
+
+    /// A running process.
+    pub struct Process {
+        /// Its id.
+        pub pid: u32,
+        /// Its program's name.
+        pub name: String,
+        /// Whose it is.
+        pub user: Option<String>,
+        /// The start of its command line.
+        pub command: Option<String>,
+        /// Its share of one processor, over half a second.
+        pub cpu_percent: u32,
+        /// Its resident memory, in bytes.
+        pub memory: u64,
+        /// The ports that it listens on.
+        pub ports: Vec<String>,
+    }
+}
+
+fn process(line: &str) -> Option<Process> {
+    let [pid, cpu, memory, name] = Vec::from_iter(line.splitn(4, ' '))[..] else { return None };
+    Some(Process {
+        pid: pid.parse().ok()?,
+        name: name.to_owned(),
+        user: None,
+        command: None,
+        cpu_percent: cpu.parse().unwrap_or(0),
+        memory: memory.parse().ok()?,
+        ports: Vec::new(),
+    })
+}
+
+fn command(line: &str) -> Option<(u32, (&str, &str))> {
+    let (pid, rest) = line.trim_start().split_once(' ')?;
+    Some((pid.parse().ok()?, rest.trim_start().split_once(' ')?))
+}
+
+pub(super) fn read(
+    probes: &mut Probes<'_>,
+    target: Option<&str>,
+    findings: &mut Vec<Finding>,
+) -> Processes {
+    let commands = HashMap::<_, _>::from_iter(probes.each("commands", command).unwrap_or_default());
+    let sockets =
+        probes.each("ports", |line| Some((listener(line)?, Vec::from_iter(socket_owners(line)))));
+    let (mut all, oom_kills) = (probes.each("processes", process), probes.lines("oom_kills"));
+    let command_of = |process: &Process| commands.get(&process.pid).map(|(_, text)| text.trim());
+    let top = |all: &[Process], count| {
+        Vec::from_iter(all.iter().take(count).map(|process| {
+            let own = sockets.iter().flatten().filter(|(_, owners)| owners.contains(&process.pid));
+            Process {
+                user: commands.get(&process.pid).map(|(user, _)| (*user).to_owned()),
+                command: command_of(process).map(|text| format!("{text:.120}")),
+                ports: own.take(TOP).map(|(socket, _)| socket.to_string()).collect(),
+                ..process.clone()
+            }
+        }))
+    };
+    if let Some(last) = oom_kills.iter().flatten().last() {
+        findings.push(Finding::warning(format!("memory has run out: {last:.150}")));
+    }
+    let mut found = Processes { by_cpu: None, by_memory: None, matching: None, oom_kills };
+    let Some(all) = &mut all else { return found };
+    all.sort_by_key(|process| Reverse(process.memory));
+    let Some(target) = target else {
+        found.by_memory = Some(top(all, TOP));
+        all.retain(|process| process.cpu_percent > 0);
+        all.sort_by_key(|process| Reverse(process.cpu_percent));
+        findings.extend(all.iter().take(TOP).filter(|it| it.cpu_percent >= 80).map(|it| {
+            Finding::info(format!("{} (pid {}) uses {}% of a CPU", it.name, it.pid, it.cpu_percent))
+        }));
+        found.by_cpu = Some(top(all, TOP));
+        return found;
+    };
+    if let Ok(port) = target.trim_start_matches(':').parse::<u16>() {
+        let Some(sockets) = &sockets else { return found };
+        let bound = Vec::from_iter(sockets.iter().filter(|(socket, _)| socket.port == port));
+        all.retain(|process| bound.iter().any(|(_, owners)| owners.contains(&process.pid)));
+        findings.extend(all.is_empty().then(|| match bound.first() {
+            Some((socket, _)) => {
+                Finding::info(format!("{socket} is in use, but seeing by whom needs sudo"))
+            }
+            None => Finding::info(format!("nothing listens on port {port}")),
+        }));
+    } else {
+        let wanted = target.to_lowercase();
+        let holds = |text: &str| text.to_lowercase().contains(&wanted);
+        all.retain(|process| holds(&process.name) || command_of(process).is_some_and(holds));
+        findings.extend(
+            all.is_empty().then(|| Finding::info(format!("no process matches {target:.100}"))),
+        );
+    }
+    if all.len() > MAX_MATCHING {
+        findings.push(Finding::info(format!(
+            "{} match; the largest {MAX_MATCHING} are shown",
+            all.len()
+        )));
+    }
+    Processes { matching: Some(top(all, MAX_MATCHING)), ..found }
+}

@@ -1,0 +1,43 @@
+# shellcheck shell=sh disable=SC2317,SC2086
+# Usage: tls.sh FILE, or tls.sh HOST:PORT SERVER_NAME
+target=$1 server_name=$2
+if [ $# = 1 ]; then
+    require_path "$target"
+    [ -f "$target" ] || fail invalid_input "it is not a regular file. Name the certificate's own"
+fi
+
+describe() {
+    openssl x509 "$@" -noout -enddate -issuer -subject -text 2>/dev/null | awk '
+        /^(notAfter|issuer|subject)=/ { print; found = 1 }
+        is_names { gsub(/, /, "\nname="); sub(/^ */, "name="); print }
+        { is_names = /Subject Alternative Name/ }
+        END { exit !found }' && echo "now=$(date +%s)"
+}
+
+certificate() {
+    have openssl || missing "the host has no openssl"
+    if [ $# = 1 ]; then
+        describe -in "$target" || describe -inform der -in "$target" || missing "the file holds no certificate"
+        return
+    fi
+    case ${target##*:} in 25 | 587) start=smtp ;; 143) start=imap ;; 110) start=pop3 ;; 5432) start=postgres ;; *) start= ;; esac
+    said=$(openssl s_client -connect "$target" ${server_name:+-servername "$server_name"} ${start:+-starttls $start} 2>&1)
+    printf '%s\n' "$said" | describe || missing "no TLS at $target: $(printf '%s\n' "$said" | head -n 1)"
+    printf '%s\n' "$said" | sed -n 's/^ *Verify return code: /verified=/p'
+}
+
+renewal() {
+    tools='certbot|acme|dehydrated|lego|letsencrypt|getssl|cert-renew'
+    ! has_systemd || systemctl list-units --no-legend --plain --no-pager --state=active --type=timer,service |
+        awk '{ print $1 }' | grep -E "^(caddy|traefik)|$tools"
+    # certbot's own entry for cron does nothing where systemd runs.
+    grep -s -l -E "^[^#]*($tools)" /etc/crontab /etc/cron.*/* /etc/periodic/*/* /var/spool/cron/* /var/spool/cron/crontabs/* |
+        if has_systemd; then grep -v -x /etc/cron.d/certbot; else cat; fi
+    is_root || echo "! root's crontab needs sudo"
+    return 0
+}
+
+probe certificate certificate "$@"
+probe renewal renewal
+wait
+succeed
