@@ -279,6 +279,9 @@ pub enum FileCommand {
         /// Read this many lines
         #[arg(long)]
         lines: Option<u64>,
+        /// Put its number in front of each line
+        #[arg(short = 'n', long, conflicts_with = "base64")]
+        line_numbers: bool,
         /// With --json, give the content as base64
         #[arg(long)]
         base64: bool,
@@ -319,6 +322,15 @@ pub enum FileCommand {
         /// Also list what is below each directory
         #[arg(short, short_alias = 'R', long)]
         recursive: bool,
+        /// List this many levels
+        #[arg(long, value_name = "N")]
+        depth: Option<usize>,
+        /// Leave out what this matches, in gitignore's syntax; repeatable
+        #[arg(long, value_name = "PATTERN")]
+        exclude: Vec<String>,
+        /// By name, size (the largest first) or mtime (the newest first)
+        #[arg(long, default_value = "name")]
+        sort: sshops::fs::Sort,
         /// Only names that match this glob
         #[arg(long, value_name = "GLOB")]
         pattern: Option<String>,
@@ -350,6 +362,15 @@ pub enum FileCommand {
         /// Only files that match this glob
         #[arg(long, value_name = "GLOB")]
         include: Option<String>,
+        /// Leave out what this matches, in gitignore's syntax; repeatable
+        #[arg(long, value_name = "PATTERN")]
+        exclude: Vec<String>,
+        /// Obey .gitignore files, and leave out .git
+        #[arg(long)]
+        gitignore: bool,
+        /// Show only each file's count of matches
+        #[arg(short = 'l', long)]
+        files_only: bool,
         /// Ignore letter case
         #[arg(short, long)]
         ignore_case: bool,

@@ -7,8 +7,8 @@ use sshops::frontend::{
     written_text,
 };
 use sshops::fs::{
-    CreateDir, Entry, FileType, Fs, List, Listing, Matches, Read, Remove, Rename, Search, Stat,
-    Write, Written,
+    CreateDir, Entry, FileType, Fs, List, Listing, Matches, Read, Remove, Rename, Search, Sort,
+    Stat, Write, Written,
 };
 
 use crate::args::{FileCommand, HostArg, Target};
@@ -31,7 +31,16 @@ pub async fn run(context: &Context, command: FileCommand) -> Result<u8> {
             .map(|host| frontend::files(&host, target.sudo, target.user.as_deref()))
     };
     match command {
-        FileCommand::Read { target, path, offset, length, start_line, lines, base64 } => {
+        FileCommand::Read {
+            target,
+            path,
+            offset,
+            length,
+            start_line,
+            lines,
+            line_numbers,
+            base64,
+        } => {
             let fs = files(target).await?;
             let first = fs
                 .read(&path)
@@ -39,10 +48,16 @@ pub async fn run(context: &Context, command: FileCommand) -> Result<u8> {
                 .with(length, Read::length)
                 .with(start_line, Read::start_line)
                 .with(lines, Read::lines);
-            if context.json {
+            if context.json || line_numbers {
                 let encoding = if base64 { Encoding::Base64 } else { Encoding::Utf8 };
-                return context
-                    .show(&ReadReport::new(first, encoding, context.cap).await?, |_| Ok(()));
+                let mut report = ReadReport::new(first, encoding, context.cap.into()).await?;
+                if line_numbers || start_line.is_some() || lines.is_some() {
+                    report = report.by_lines(&fs, &path, start_line, line_numbers).await?;
+                }
+                if !context.json && (report.truncated || report.binary) {
+                    report.notes.iter().for_each(output::note);
+                }
+                return context.show(&report, |out| out.write_all(report.content.as_bytes()));
             }
             print_file(&fs, &path, first, length, lines).await
         }
@@ -62,9 +77,19 @@ pub async fn run(context: &Context, command: FileCommand) -> Result<u8> {
             context,
             &editor::edit(context, &files(target).await?, &path, saving).await?,
         ),
-        FileCommand::List { target, path, recursive, pattern, limit } => {
-            let list = files(target).await?.list(path).when(recursive, List::recursive);
-            show_listing(context, list.with(pattern, List::pattern).with(limit, List::limit).await?)
+        FileCommand::List { target, path, recursive, depth, exclude, sort, pattern, limit } => {
+            let list = files(target)
+                .await?
+                .list(path)
+                .when(recursive, List::recursive)
+                .with(depth, List::depth)
+                .exclude(exclude)
+                .sort(sort);
+            show_listing(
+                context,
+                list.with(pattern, List::pattern).with(limit, List::limit).await?,
+                sort,
+            )
         }
         FileCommand::Stat { target, path, no_follow, checksum } => {
             let metadata = files(target)
@@ -85,6 +110,9 @@ pub async fn run(context: &Context, command: FileCommand) -> Result<u8> {
             pattern,
             path,
             include,
+            exclude,
+            gitignore,
+            files_only,
             ignore_case,
             context: lines,
             max_matches,
@@ -93,6 +121,9 @@ pub async fn run(context: &Context, command: FileCommand) -> Result<u8> {
                 .await?
                 .search(pattern, path)
                 .with(include, Search::include)
+                .exclude(exclude)
+                .when(gitignore, Search::gitignore)
+                .when(files_only, Search::files_only)
                 .when(ignore_case, Search::ignore_case);
             show_matches(
                 context,
@@ -158,8 +189,8 @@ fn note_gaps(context: &Context, truncated: Option<&str>, unreadable: &[String]) 
     }
 }
 
-fn show_listing(context: &Context, listing: Listing) -> Result<u8> {
-    let report = ListReport::new(listing, usize::MAX);
+fn show_listing(context: &Context, listing: Listing, sort: Sort) -> Result<u8> {
+    let report = ListReport::new(listing, sort, usize::MAX.into());
     let readable = output::is_terminal();
     let row = |entry: &Entry| {
         let name = style(printable(&entry.name));
@@ -205,6 +236,9 @@ fn show_listing(context: &Context, listing: Listing) -> Result<u8> {
 fn show_matches(context: &Context, found: &Matches) -> Result<u8> {
     const SKIPPED_SHOWN: usize = 20;
     context.show(found, |out| {
+        for file in &found.files {
+            writeln!(out, "{}:{}", style(printable(&file.path)).magenta(), file.count)?;
+        }
         found.matches.iter().try_for_each(|line| {
             let mark = if line.context { '-' } else { ':' };
             writeln!(
@@ -226,7 +260,7 @@ fn show_matches(context: &Context, found: &Matches) -> Result<u8> {
             output::note(format!("{more} more skipped"));
         }
     }
-    if found.matches.is_empty() && !context.json {
+    if found.matches.is_empty() && found.files.is_empty() && !context.json {
         output::note("no match");
     }
     Ok(0)

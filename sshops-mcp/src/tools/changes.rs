@@ -58,7 +58,7 @@ impl Tool for WriteFile {
 }
 
 /// Replace exact text in a file on a host, and get the diff. old_text must match once, unless
-/// replace_all is set. Every other byte stays, and it saves as safely as ssh_write_file.
+/// replace_all is set. Every other byte stays. Saves as ssh_write_file does, with its options.
 #[derive(Deserialize, JsonSchema)]
 pub struct EditFile {
     host: String,
@@ -66,16 +66,10 @@ pub struct EditFile {
     old_text: String,
     new_text: String,
     replace_all: Option<bool>,
-    /// Keep a timestamped copy of the old file
     backup: Option<bool>,
-    /// Must accept the staged file, %s, alone: visudo -cf %s. For part of a config use ssh_change
     validate: Option<String>,
-    /// Refuse unless the file still has this SHA-256
     if_sha256: Option<String>,
-    /// Keep the inode; not atomic. Use it for a file that is mounted into a container, has hard
-    /// links, or is in a read-only directory
     in_place: Option<bool>,
-    /// As root
     sudo: Option<bool>,
     user: Option<String>,
 }
@@ -117,7 +111,6 @@ pub struct MakeDirectory {
     parents: Option<bool>,
     /// Octal, such as "755"
     mode: Option<String>,
-    /// As root
     sudo: Option<bool>,
     user: Option<String>,
 }
@@ -153,7 +146,6 @@ pub struct MovePath {
     /// The full new name
     to: String,
     overwrite: Option<bool>,
-    /// As root
     sudo: Option<bool>,
     user: Option<String>,
 }
@@ -183,7 +175,6 @@ pub struct RemovePath {
     path: String,
     /// Delete a directory with all that is in it
     recursive: Option<bool>,
-    /// As root
     sudo: Option<bool>,
     user: Option<String>,
 }

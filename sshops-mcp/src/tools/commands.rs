@@ -103,16 +103,12 @@ pub struct ExecMany {
     /// Milliseconds per host; default 30000
     timeout: Option<u64>,
     cwd: Option<String>,
-    /// Input for the command on each host
     stdin: Option<String>,
     /// NAME=value items
     env: Option<Vec<String>>,
-    /// As in ssh_exec
     sudo: Option<bool>,
     user: Option<String>,
-    /// As in ssh_exec
     login: Option<bool>,
-    /// As in ssh_exec
     raw: Option<bool>,
     /// Bytes to return for all hosts together
     max_output: Option<u64>,
@@ -180,7 +176,6 @@ pub struct Output {
     id: String,
     /// Default: the one that was cut
     stream: Option<StreamName>,
-    /// Byte to start at
     offset: Option<u64>,
     /// Regular expression: give the matching lines, numbered. (?i) ignores case
     pattern: Option<String>,

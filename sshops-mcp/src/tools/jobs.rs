@@ -75,10 +75,8 @@ pub struct StartJob {
     stdin: Option<String>,
     /// NAME=value items
     env: Option<Vec<String>>,
-    /// As in ssh_exec
     sudo: Option<bool>,
     user: Option<String>,
-    /// Load the user's profile first
     login: Option<bool>,
     /// Milliseconds to wait for its end before returning
     wait: Option<u64>,
@@ -105,7 +103,13 @@ impl Tool for StartJob {
             .on(&call.host(&self.host).await?)
             .with(self.stdin, Command::stdin)
             .detach()
-            .await?;
+            .await
+            .map_err(|error| match line.not_found_note() {
+                Some(note) if error.to_string().contains("not found") => {
+                    error.append(format!("\n{note}"))
+                }
+                _ => error,
+            })?;
         call.approval.stop_asking();
         let mut report = show(call, &job, query).await;
         if let Ok(report) = &mut report

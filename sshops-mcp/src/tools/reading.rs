@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use sshops::Result;
 use sshops::frontend::{
-    Encoding, ListReport, Optional, ReadReport, fit, metadata_lines, name_of, printable,
+    Cap, Encoding, ListReport, Optional, ReadReport, fit, metadata_lines, name_of, printable,
     printable_lines, timestamp,
 };
-use sshops::fs::{List, Matches, Metadata, Read, Search, Stat};
+use sshops::fs::{List, Matches, Metadata, Read, Search, Sort, Stat};
 
 use super::{count, lines};
 use crate::tool::{Call, Tool, about};
@@ -23,20 +23,18 @@ fn gaps(truncated: bool, advice: &str, unreadable: &[String]) -> impl Iterator<I
     truncated.then(|| format!("truncated: {advice}")).into_iter().chain(unreadable)
 }
 
-/// Read a file on a host, whole or by bytes or lines. start_line -100 gives the end of a log of any
-/// size at once. To find something, use ssh_search; for large or binary files, ssh_download.
+/// Read a file, whole or by bytes or lines. For logs use ssh_logs; to find something, ssh_search;
+/// for large or binary files, ssh_download.
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadFile {
     host: String,
     path: String,
-    /// Byte to start at
     offset: Option<u64>,
-    /// Bytes to read
     length: Option<u64>,
     /// Line to start at, from 1; negative counts from the end
     start_line: Option<i64>,
-    /// Lines to read
     lines: Option<u64>,
+    line_numbers: Option<bool>,
     encoding: Option<Encoding>,
     /// As root
     sudo: Option<bool>,
@@ -48,13 +46,26 @@ impl Tool for ReadFile {
     type Output = ReadReport;
 
     async fn call(self, call: &Call) -> Result<ReadReport> {
-        let read = call.files(&self.host, self.sudo, self.user.as_deref()).await?.read(self.path);
-        let read = read
+        let fs = call.files(&self.host, self.sudo, self.user.as_deref()).await?;
+        let read = fs
+            .read(&self.path)
             .with(self.offset, Read::offset)
             .with(self.length, Read::length)
             .with(self.start_line, Read::start_line)
             .with(self.lines, Read::lines);
-        ReadReport::new(read, self.encoding.unwrap_or_default(), call.cap()).await
+        let numbered = self.line_numbers == Some(true);
+        let by_lines = self.start_line.is_some() || self.lines.is_some();
+        // Whoever pages, or counts from the end, has said how much is wanted.
+        let names_size = self.length.or(self.lines).or(self.offset.filter(|&at| at > 0)).is_some()
+            || self.start_line.is_some_and(|line| line != 1);
+        let report =
+            ReadReport::new(read, self.encoding.unwrap_or_default(), call.cap_unless(names_size)?)
+                .await?;
+        if !by_lines && !numbered {
+            return Ok(report);
+        }
+        call.approval.stop_asking();
+        report.by_lines(&fs, &self.path, self.start_line, numbered).await
     }
 
     fn text(report: &ReadReport) -> String {
@@ -74,9 +85,7 @@ pub struct StatPath {
     path: String,
     /// Follow a symlink; default true
     follow: Option<bool>,
-    /// Also compute the SHA-256
     checksum: Option<bool>,
-    /// As root
     sudo: Option<bool>,
     user: Option<String>,
 }
@@ -109,9 +118,14 @@ pub struct ListDirectory {
     /// Default: the home directory
     path: Option<String>,
     recursive: Option<bool>,
+    /// Levels to list
+    depth: Option<u64>,
+    /// gitignore patterns
+    exclude: Option<Vec<String>>,
+    #[schemars(extend("enum" = ["name", "size", "mtime"]))]
+    sort: Option<String>,
     /// Glob such as *.conf. Without a / it matches the last part of a name
     pattern: Option<String>,
-    /// As root
     sudo: Option<bool>,
     user: Option<String>,
 }
@@ -121,6 +135,7 @@ impl Tool for ListDirectory {
     type Output = ListReport;
 
     async fn call(self, call: &Call) -> Result<ListReport> {
+        let sort = self.sort.map_or(Ok(Sort::Name), |sort| sort.parse())?;
         let list = call
             .files(&self.host, self.sudo, self.user.as_deref())
             .await?
@@ -128,9 +143,13 @@ impl Tool for ListDirectory {
             .limit(ListReport::most_entries(call.cap()));
         Ok(ListReport::new(
             list.when(self.recursive == Some(true), List::recursive)
+                .with(count(self.depth), List::depth)
+                .exclude(self.exclude.unwrap_or_default())
+                .sort(sort)
                 .with(self.pattern, List::pattern)
                 .await?,
-            call.cap(),
+            sort,
+            call.cap_unless(false)?,
         ))
     }
 
@@ -151,7 +170,11 @@ impl Tool for ListDirectory {
         let body = lines(
             entries,
             "(no entries)",
-            gaps(listing.truncated, "narrow it with path or pattern", &listing.unreadable),
+            gaps(
+                listing.truncated,
+                "narrow it with path, pattern, depth or exclude",
+                &listing.unreadable,
+            ),
         );
         format!("{} (type mode owner:group bytes mtime name)\n{body}", printable(&listing.path))
     }
@@ -168,12 +191,16 @@ pub struct SearchFiles {
     path: String,
     /// Only files that match this glob, such as *.log
     include: Option<String>,
+    /// gitignore patterns
+    exclude: Option<Vec<String>>,
+    gitignore: Option<bool>,
+    /// Only a count per file
+    files_only: Option<bool>,
     ignore_case: Option<bool>,
     /// Lines before and after each match
     context: Option<u64>,
     /// Default 200
     max_matches: Option<u64>,
-    /// As root
     sudo: Option<bool>,
     user: Option<String>,
 }
@@ -197,8 +224,11 @@ impl Tool for SearchFiles {
             search
                 .with(self.include, Search::include)
                 .when(self.ignore_case == Some(true), Search::ignore_case)
+                .exclude(self.exclude.unwrap_or_default())
+                .when(self.gitignore == Some(true), Search::gitignore)
+                .when(self.files_only == Some(true), Search::files_only)
                 .await?,
-            call.cap(),
+            call.cap_unless(self.max_matches.is_some())?,
         ))
     }
 
@@ -212,12 +242,14 @@ impl Tool for SearchFiles {
                 printable_lines(&line.text)
             )
         });
+        let files =
+            found.files.iter().map(|file| format!("{}:{}", printable(&file.path), file.count));
         lines(
-            matches,
+            matches.chain(files),
             "(no match)",
             gaps(
                 found.truncated,
-                "there may be more; narrow it, or raise max_matches",
+                "there may be more; narrow it, set files_only, or raise max_matches",
                 &found.unreadable,
             )
             .chain(skipped(found)),
@@ -225,8 +257,12 @@ impl Tool for SearchFiles {
     }
 }
 
-fn cap_matches(mut found: Matches, cap: usize) -> Matches {
-    found.truncated |= fit(&mut found.matches, cap, |line| line.path.len() + line.text.len() + 8)
+fn cap_matches(mut found: Matches, cap: Cap) -> Matches {
+    let size = |line: &sshops::fs::Match| line.path.len() + line.text.len() + 8;
+    let is_cut = found.truncated || found.matches.iter().map(size).sum::<usize>() > cap.whole;
+    let cap = if is_cut { cap.when_cut() } else { cap.whole };
+    found.truncated |= fit(&mut found.matches, cap, size)
+        | fit(&mut found.files, cap, |file| file.path.len() + 8)
         | fit(&mut found.unreadable, cap / 4, String::len);
     let named = found.skipped.len();
     fit(&mut found.skipped, (cap / 4).min(SKIPPED_BYTES), |skipped| {

@@ -71,7 +71,7 @@ impl CommandLine {
 pub(super) fn literal_env_note(env: &[(String, String)]) -> Option<String> {
     let (_, path) = env.iter().rfind(|(name, _)| name == "PATH")?;
     path.contains(['$', '~']).then(|| {
-        "127 means command not found. env values are literal, so ~ and $ in PATH were not \
+        "a command was not found. env values are literal, so ~ and $ in PATH were not \
          expanded. Give full paths, or start the command with: export PATH=…;"
             .to_owned()
     })

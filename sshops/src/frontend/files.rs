@@ -7,8 +7,8 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{fit, invalid, name_of};
-use crate::fs::{FileType, Listing, Metadata, Read, Written};
+use super::{Cap, fit, invalid, name_of};
+use crate::fs::{FileType, Fs, Listing, Metadata, Read, Sort, Written};
 use crate::{Result, text};
 
 /// What an entry's mode, size and time take on a line.
@@ -56,6 +56,12 @@ pub struct ReadReport {
     pub offset: u64,
     /// Where to go on, unless the file ends here.
     pub next_offset: Option<u64>,
+    /// In a read by lines, the number of the first. From the end of a file it may be negative.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_line: Option<i64>,
+    /// In a read by lines, the `start_line` to go on with, unless the file ends here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_line: Option<i64>,
     /// When the whole file was read.
     pub sha256: Option<String>,
     /// The file holds NUL bytes, so no content is given as text.
@@ -67,17 +73,23 @@ pub struct ReadReport {
 }
 
 impl ReadReport {
-    pub async fn new(read: Read, encoding: Encoding, cap: usize) -> Result<Self> {
+    pub async fn new(read: Read, encoding: Encoding, cap: Cap) -> Result<Self> {
+        let (small, cap) = (cap.when_cut(), cap.whole);
         let read = read
             .limit(
                 if encoding == Encoding::Base64 { (cap / 4).max(1) * 3 } else { cap.max(4) } as u64
             )
             .await?;
         let as_text = encoding == Encoding::Utf8;
-        let bytes =
-            if as_text && read.truncated() { text::whole_head(read.bytes()) } else { read.bytes() };
-        let binary =
-            as_text && bytes.contains(&0) && !(read.offset() > 0 && is_log_with_gaps(bytes));
+        let mut bytes = read.bytes();
+        let is_binary = bytes.contains(&0) && !(read.offset() > 0 && is_log_with_gaps(bytes));
+        if read.truncated() && small < cap {
+            bytes = &bytes[..bytes.len().min(if as_text { small } else { small / 4 * 3 })];
+            let line_end = memchr::memrchr(b'\n', bytes).filter(|_| as_text);
+            bytes = &bytes[..line_end.map_or(bytes.len(), |at| at + 1)];
+        }
+        let bytes = if as_text && read.truncated() { text::whole_head(bytes) } else { bytes };
+        let binary = as_text && is_binary;
         let lossy = as_text && !binary && std::str::from_utf8(bytes).is_err();
         let (offset, size) = (read.offset(), read.size());
         let end = offset + bytes.len() as u64;
@@ -110,11 +122,60 @@ impl ReadReport {
             truncated: read.truncated(),
             offset,
             next_offset,
+            first_line: None,
+            next_line: None,
             sha256: read.sha256(),
             binary,
             lossy,
             notes,
         })
+    }
+}
+
+impl ReadReport {
+    /// Answers in lines, for a read that began at `start_line`, or else at its offset.
+    pub async fn by_lines(
+        mut self,
+        fs: &Fs,
+        path: &str,
+        start_line: Option<i64>,
+        numbered: bool,
+    ) -> Result<Self> {
+        /// What lies before the content is fetched to count its lines, up to this size.
+        const COUNTED: u64 = 8 << 20;
+        let ends = |bytes: &[u8]| memchr::memchr_iter(b'\n', bytes).count() as i64;
+        if self.binary || self.encoding != Encoding::Utf8 {
+            return Ok(self);
+        }
+        let first = match start_line {
+            Some(line @ 1..) => line,
+            _ if self.offset == 0 => 1,
+            _ if numbered && self.offset <= COUNTED => {
+                ends(fs.read(path).length(self.offset).await?.bytes()) + 1
+            }
+            Some(from_end) => from_end,
+            None if numbered => {
+                return Err(invalid("so far into a file, line_numbers needs start_line"));
+            }
+            None => return Ok(self),
+        };
+        let count = ends(self.content.as_bytes());
+        self.first_line = Some(first);
+        self.next_line = Some(first.saturating_add(count))
+            .filter(|&next| next != 0 && self.next_offset.is_some());
+        // Within one long line, only bytes can lead on.
+        if let Some(next) = self.next_line.filter(|_| count > 0)
+            && let Some(note) = self.notes.first_mut()
+        {
+            *note += &format!("; lines from {first}; next_line {next}");
+        }
+        if numbered {
+            let lines = self.content.split_inclusive('\n').enumerate();
+            self.content = lines
+                .map(|(index, line)| format!("{}\t{line}", first.saturating_add(index as i64)))
+                .collect();
+        }
+        Ok(self)
     }
 }
 
@@ -138,7 +199,7 @@ impl ListReport {
         cap / ENTRY_OVERHEAD
     }
 
-    pub fn new(mut listing: Listing, cap: usize) -> Self {
+    pub fn new(mut listing: Listing, sort: Sort, cap: Cap) -> Self {
         let size = |entry: &crate::fs::Entry| {
             ENTRY_OVERHEAD
                 + [&entry.name, &entry.owner, &entry.group]
@@ -148,8 +209,20 @@ impl ListReport {
                     .map(String::len)
                     .sum::<usize>()
         };
-        listing.truncated |= fit(&mut listing.entries, cap, size)
-            | fit(&mut listing.unreadable, cap / 4, String::len);
+        let mut ranked = Vec::from_iter(listing.entries.drain(..).enumerate());
+        ranked.sort_by_key(|(_, entry)| sort.tier(&entry.name));
+        let mut room = cap.whole;
+        if listing.truncated || ranked.iter().map(|(_, entry)| size(entry)).sum::<usize>() > room {
+            let top = ranked.iter().take_while(|(_, entry)| sort.tier(&entry.name) == 0);
+            let (count, bytes) =
+                top.fold((0, 0), |(count, sum), (_, entry)| (count + 1, sum + size(entry)));
+            let has_whole_top = bytes <= room && (count < ranked.len() || !listing.truncated);
+            room = cap.when_cut().max(if has_whole_top { bytes } else { 0 });
+        }
+        listing.truncated |= fit(&mut ranked, room, |(_, entry)| size(entry))
+            | fit(&mut listing.unreadable, room / 4, String::len);
+        ranked.sort_by_key(|(index, _)| *index);
+        listing.entries = ranked.into_iter().map(|(_, entry)| entry).collect();
         let mut legend = BTreeMap::new();
         for entry in &listing.entries {
             let meaning = match entry.file_type {
@@ -184,6 +257,11 @@ pub fn written_text(written: &Written) -> String {
         (!written.unchecked.is_empty())
             .then(|| format!("unchecked on this host: {}", written.unchecked.join(", "))),
     );
+    lines.extend(written.mounted.then(|| {
+        "this file is also mounted elsewhere, as in a container, and that mount keeps the old \
+         content. Restart the container or mount it again, and use in_place from then on"
+            .to_owned()
+    }));
     lines.join("\n")
 }
 

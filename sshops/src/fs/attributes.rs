@@ -17,6 +17,9 @@ use crate::sftp::Target;
 /// The functions that the other scripts call.
 pub(super) const FUNCTIONS: &str = include_str!("attributes.sh");
 
+/// Travels with what is unchecked, until a write makes it [`Written::mounted`](super::Written).
+pub(super) const MOUNTED: &str = "mounted";
+
 /// What became of a file's ACL.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Acl {
@@ -173,7 +176,10 @@ impl Inspection {
         self.shell.send(format!("{mode:o} {} {}\n", yes_or_no(same_mode), as_word(staged))).await?;
         let line = self.shell.line().await?;
         let mut words = line.split_whitespace();
-        let carried = Carried::parse(&mut words);
+        let mut carried = Carried::parse(&mut words);
+        if let Some(carried) = &mut carried {
+            carried.unchecked.extend(words.clone().any(|word| word == MOUNTED).then_some(MOUNTED));
+        }
         Ok(carried.map(|carried| {
             (carried, words.filter(|word| is_token(word)).map(str::to_owned).collect())
         }))

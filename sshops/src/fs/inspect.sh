@@ -1,7 +1,7 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2097,SC2098
 # Usage: inspect.sh TARGET NEW_SIZE, after attributes.sh. It works beside a write over SFTP.
 # First prints "LINKS WRITABLE SHA256", the last only if the size is unchanged. Then reads
-# "MODE SAME_MODE STAGED", copies the attributes and prints "ACL XATTRS RIVAL...".
+# "MODE SAME_MODE STAGED", copies the attributes and prints "ACL XATTRS [mounted] RIVAL...".
 # An empty line says that this shell does not see the file, as where only SFTP is in a chroot.
 target=$1
 [ -f "$target" ] || { echo; succeed; }
@@ -11,10 +11,29 @@ digest=
 echo "$links $writable ${digest%% *}"
 find_gnu_cp
 
+# A mount of a single file, as into a container, stays with the old file when that is replaced. A
+# mount table names its source by the path within the file system.
+is_mounted_elsewhere() {
+    mounts=$(grep -h -s -F -e "/${target##*/} /" -e "/${target##*/}//deleted /" /proc/[0-9]*/mountinfo)
+    [ "$mounts" ] && real=$(readlink -f "$target") || return
+    { cat /proc/self/mountinfo && printf 'others\n%s\n' "$mounts"; } | real=$real awk '
+        BEGIN { real = ENVIRON["real"] }
+        $0 == "others" { others = 1 }
+        { sub(/\/$/, "", $4); sub(/\/$/, "", $5) }
+        !others && index(real, $5 "/") == 1 && length($5) >= longest {
+            longest = length($5)
+            source = $3 " " $4 substr(real, longest + 1)
+        }
+        others && ($3 " " $4 == source || $3 " " $4 == source "//deleted") { found = 1 }
+        END { exit !found }'
+}
+mounted=
+! is_mounted_elsewhere || mounted=" mounted"
+
 read -r mode same_mode staged || succeed
 decode "$staged"
 [ -f "$decoded" ] || { echo; succeed; }
 copy_attributes "$target" "$decoded" "$mode" "$same_mode"
 find_rivals "$decoded"
-echo "$acl $xattrs$rivals"
+echo "$acl $xattrs$mounted$rivals"
 succeed

@@ -1,5 +1,6 @@
 //! Directory listings.
 
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::admit::Reach;
 use super::context::Fs;
+use super::transfer::filter::Filter;
 use crate::error::{ErrorKind, Result, bail, err};
 use crate::policy::Action;
 use crate::remote_path::{self, RemotePath};
@@ -64,12 +66,55 @@ impl Entry {
 pub struct Listing {
     /// The absolute path of the directory.
     pub path: String,
-    /// Sorted by name.
+    /// Sorted by name, unless [`List::sort`] says otherwise.
     pub entries: Vec<Entry>,
-    /// There are more entries than these first ones.
+    /// There are more entries than these.
     pub truncated: bool,
     /// Directories below the path that could not be entered.
     pub unreadable: Vec<String>,
+}
+
+/// The order of a [`Listing`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Sort {
+    /// By name.
+    #[default]
+    Name,
+    /// The largest first.
+    Size,
+    /// The newest first.
+    Mtime,
+}
+
+impl Sort {
+    /// A listing that is cut keeps the lower tiers: the top level, and by name each level in turn.
+    pub(crate) fn tier(self, name: &str) -> usize {
+        let depth = name.matches('/').count();
+        if self == Self::Name { depth } else { depth.min(1) }
+    }
+
+    fn key(self, found: &Found) -> Reverse<u64> {
+        Reverse(match self {
+            Self::Name => 0,
+            Self::Size => found.attrs.size,
+            Self::Mtime => found.attrs.mtime.into(),
+        })
+    }
+}
+
+impl std::str::FromStr for Sort {
+    type Err = crate::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "name" => Ok(Self::Name),
+            "size" => Ok(Self::Size),
+            "mtime" => Ok(Self::Mtime),
+            _ => bail!(InvalidInput, "sort must be name, size or mtime"),
+        }
+    }
 }
 
 /// A glob that, without a `/`, is about the last part of a name.
@@ -98,7 +143,9 @@ impl NameGlob {
 pub struct List {
     fs: Fs,
     path: String,
-    recursive: bool,
+    depth: usize,
+    exclude: Vec<String>,
+    sort: Sort,
     pattern: Option<String>,
     limit: usize,
 }
@@ -107,12 +154,36 @@ awaitable!(List => Listing);
 
 impl List {
     pub(super) fn new(fs: Fs, path: String) -> Self {
-        Self { fs, path, recursive: false, pattern: None, limit: DEFAULT_LIMIT }
+        Self {
+            fs,
+            path,
+            depth: 1,
+            exclude: Vec::new(),
+            sort: Sort::Name,
+            pattern: None,
+            limit: DEFAULT_LIMIT,
+        }
     }
 
     /// Also lists what is below each directory. No symlink is followed.
     pub fn recursive(self) -> Self {
-        Self { recursive: true, ..self }
+        self.depth(usize::MAX)
+    }
+
+    /// Lists this many levels. The directory's own entries are the first.
+    pub fn depth(self, levels: usize) -> Self {
+        Self { depth: levels, ..self }
+    }
+
+    /// Leaves out what these patterns match, in gitignore's syntax, and does not enter it.
+    pub fn exclude(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.exclude.extend(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets the order.
+    pub fn sort(self, sort: Sort) -> Self {
+        Self { sort, ..self }
     }
 
     /// Keeps only names that match this glob. Without a `/` it is about the last part of a name.
@@ -121,19 +192,22 @@ impl List {
         Self { pattern: Some(glob.into()), ..self }
     }
 
-    /// Keeps only the first so many entries, which bounds the memory used. The default is 100,000.
+    /// Keeps only so many entries, those of the top level first, which bounds the memory used. The
+    /// default is 100,000.
     pub fn limit(self, entries: usize) -> Self {
         Self { limit: entries, ..self }
     }
 
     async fn run(self) -> Result<Listing> {
-        if !self.recursive && self.pattern.as_ref().is_some_and(|glob| glob.contains('/')) {
+        if self.depth <= 1 && self.pattern.as_ref().is_some_and(|glob| glob.contains('/')) {
             bail!(InvalidInput, "a pattern with / is about names further down. Set recursive too");
         }
         let glob = self.pattern.as_deref().map(NameGlob::new).transpose()?;
-        let work = self.fs.reading(&self.path, |sftp, path| self.list(sftp, path, glob.as_ref()));
+        let filter = Filter::new(&self.exclude, false)?;
+        let work =
+            self.fs.reading(&self.path, |sftp, path| self.list(sftp, path, glob.as_ref(), &filter));
         self.fs
-            .guarded(Action::List, &self.path, Reach { follows: true, tree: self.recursive }, work)
+            .guarded(Action::List, &self.path, Reach { follows: true, tree: self.depth > 1 }, work)
             .await
     }
 
@@ -142,16 +216,29 @@ impl List {
         sftp: Arc<Sftp>,
         path: String,
         glob: Option<&NameGlob>,
+        filter: &Filter,
     ) -> Result<Listing> {
-        let (mut first, mut truncated) = (BinaryHeap::<Found>::new(), false);
+        let (mut first, mut truncated) = (BinaryHeap::<(usize, Reverse<u64>, Found)>::new(), false);
         let walk = sftp.walk(&path, |found| {
-            // All below such a directory would sort past the cut as well.
-            let past_the_cut = truncated && first.peek().is_none_or(|last| found.name > last.name);
-            if !past_the_cut && glob.is_none_or(|glob| glob.matches(&found.name)) {
-                first.push(found);
+            if filter.excludes(&found.name, found.attrs.kind == FileType::Dir) {
+                return Ok(false);
+            }
+            let tier = self.sort.tier(&found.name);
+            let (depth, inner_tier) =
+                (Sort::Name.tier(&found.name) + 1, self.sort.tier(&format!("{}/", found.name)));
+            // All below such a directory would fall past the cut.
+            let past_the_cut = truncated
+                && first.peek().is_none_or(|(last_tier, _, last)| {
+                    inner_tier > *last_tier
+                        || (self.sort == Sort::Name
+                            && inner_tier == *last_tier
+                            && found.name > last.name)
+                });
+            if glob.is_none_or(|glob| glob.matches(&found.name)) {
+                first.push((tier, self.sort.key(&found), found));
                 truncated |= first.len() > self.limit && first.pop().is_some();
             }
-            Ok(self.recursive && !past_the_cut)
+            Ok(depth < self.depth && !past_the_cut)
         });
         let unreadable = match walk.await {
             Err(error) if error.kind() == ErrorKind::NotFound && sftp.stat(&path).await.is_ok() => {
@@ -159,7 +246,8 @@ impl List {
             }
             walked => walked?,
         };
-        let found = first.into_sorted_vec();
+        let mut found = Vec::from_iter(first.into_iter().map(|(.., found)| found));
+        found.sort_by(|a, b| (self.sort.key(a), a).cmp(&(self.sort.key(b), b)));
         let (sftp, root) = (&sftp, &path);
         let targets = stream::iter(0..found.len()).map(|index| {
             let Found { name, attrs } = &found[index];

@@ -38,7 +38,8 @@ impl<'a> Replacement<'a> {
             bail!(
                 Conflict,
                 "old_text has 0 matches, so nothing was changed. Read the file, and copy the text \
-                 exactly, white space included"
+                 exactly, white space included{}",
+                super::nearest::describe(content, &found.old).unwrap_or_default()
             );
         }
         if !all {

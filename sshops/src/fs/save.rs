@@ -47,6 +47,10 @@ pub struct Written {
     /// `hard_links`.
     #[serde(deserialize_with = "super::serde_forms::unchecked")]
     pub unchecked: Vec<&'static str>,
+    /// The file is also mounted elsewhere, as into a container, and that mount keeps the old
+    /// content. [`Write::in_place`](super::Write::in_place) avoids this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mounted: bool,
 }
 
 /// Makes the new content from the old. It may block, and may be called again with newer content.
@@ -272,7 +276,15 @@ impl Save {
             self.require(self.if_sha256.as_ref(), expected.as_ref())?;
         }
         let (sha256, backup_path, unchecked) = Default::default();
-        let mut written = Written { path, bytes: 0, changed: true, sha256, backup_path, unchecked };
+        let mut written = Written {
+            path,
+            bytes: 0,
+            changed: true,
+            sha256,
+            backup_path,
+            unchecked,
+            mounted: false,
+        };
         if let Source::Bytes(bytes) = &source {
             (written.bytes, written.sha256) = (bytes.len() as u64, hash(bytes.clone()).await);
             let same_attributes = target.existing.is_some_and(|old| {
@@ -301,6 +313,7 @@ impl Save {
         let settings = Settings { mode: self.mode, owner, sync: true, ..Settings::default() };
         let staged;
         (staged, written.unchecked) = backend.stage(target, source.clone(), settings).await?;
+        written.mounted = written.unchecked.pop_if(|name| *name == attributes::MOUNTED).is_some();
         Box::pin(self.run_validation(&staged)).await?;
         backend.remove_rivals(target).await?;
         if expected.is_some() {

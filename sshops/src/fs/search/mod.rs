@@ -1,11 +1,16 @@
 //! Searching files with the host's own grep. The host's side is `search.sh`.
 
+mod exclusion;
 pub(crate) mod output;
 mod pattern;
 
+use std::sync::Arc;
+
+use exclusion::Exclusion;
 use output::{COMPRESSED, Parser};
-pub use output::{Match, Matches};
+pub use output::{FileMatches, Match, Matches};
 pub(crate) use pattern::BytePattern;
+use pattern::LocaleUse;
 
 use super::admit::Reach;
 use super::context::Fs;
@@ -27,6 +32,9 @@ pub struct Search {
     pattern: String,
     path: String,
     include: Option<String>,
+    exclude: Vec<String>,
+    gitignore: bool,
+    files_only: bool,
     ignore_case: bool,
     context: usize,
     max_matches: usize,
@@ -41,6 +49,9 @@ impl Search {
             pattern,
             path,
             include: None,
+            exclude: Vec::new(),
+            gitignore: false,
+            files_only: false,
             ignore_case: false,
             context: 0,
             max_matches: DEFAULT_MATCHES,
@@ -51,6 +62,23 @@ impl Search {
     /// [`List::pattern`](crate::fs::List::pattern).
     pub fn include(self, glob: impl Into<String>) -> Self {
         Self { include: Some(glob.into()), ..self }
+    }
+
+    /// Leaves out what these patterns match, in gitignore's syntax.
+    pub fn exclude(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.exclude.extend(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Obeys the `.gitignore` files at and below the path, and leaves out `.git`.
+    pub fn gitignore(self) -> Self {
+        Self { gitignore: true, ..self }
+    }
+
+    /// Gives each file's count of matches in [`Matches::files`], and no lines. The limit on matches
+    /// is then one on files.
+    pub fn files_only(self) -> Self {
+        Self { files_only: true, ..self }
     }
 
     /// Ignores letter case.
@@ -79,6 +107,25 @@ impl Search {
             bail!(InvalidInput, "context can be at most {MAX_CONTEXT} lines");
         }
         let bytes = BytePattern::new(&self.pattern, self.ignore_case)?;
+        let exclusion =
+            Exclusion::load(&self.fs, &self.path, &self.exclude, self.gitignore).await?;
+        let exclusion = Arc::new(exclusion);
+        // On lines in ASCII the two forms of the pattern agree, and the one for bytes is faster.
+        if bytes.locale_use == LocaleUse::Lines && !self.files_only {
+            let found = self.grep(&bytes, LocaleUse::None, &exclusion).await?;
+            if found.matches.iter().all(|line| line.context || line.text.is_ascii()) {
+                return Ok(found);
+            }
+        }
+        self.grep(&bytes, bytes.locale_use, &exclusion).await
+    }
+
+    async fn grep(
+        &self,
+        bytes: &BytePattern,
+        locale_use: LocaleUse,
+        exclusion: &Arc<Exclusion>,
+    ) -> Result<Matches> {
         let glob = self.include.as_deref().map(NameGlob::new).transpose()?;
         // find can narrow the search only by a plain glob on the last part.
         let plain_glob =
@@ -91,15 +138,18 @@ impl Search {
             )
             .path(&self.path);
         let script =
-            script.args([&self.pattern, &bytes.escaped(), bytes.locale_use.as_str(), plain_glob]);
+            script.args([&self.pattern, &bytes.escaped(), locale_use.as_str(), plain_glob]);
         let script = script.arg(if self.ignore_case { "-i" } else { "" });
         let script = script
             .args([self.max_matches.min(1 << 30) + 1, self.context])
-            .arg(COMPRESSED.join(" "));
+            .arg(COMPRESSED.join(" "))
+            .arg(if self.files_only { "counts" } else { "" })
+            .args(&exclusion.pruned);
 
         let mut running = script.spawn(self.fs.peer()).await?;
         let (mut parser, mut stderr) =
             (Parser::new(glob, self.max_matches, self.context), Vec::new());
+        parser.exclusion = Some(exclusion.clone());
         let ended = loop {
             match running.next().await {
                 Ok(Some(Chunk::Stdout(data))) => parser.feed(&data),
@@ -117,17 +167,18 @@ impl Search {
         }
         let (mut found, failure) = parser.finish(&stderr);
         found.truncated |= is_cut;
+        let is_empty = found.matches.is_empty() && found.files.is_empty();
         let cannot = format!("cannot search {:?}", self.path);
         match (ended, failure) {
             (Err(error), _) if error.kind() != ErrorKind::Timeout => {
                 return Err(error.context(cannot));
             }
-            (Err(_), _) if found.matches.is_empty() => bail!(
+            (Err(_), _) if is_empty => bail!(
                 Timeout,
                 "the search found nothing before its time ran out. Narrow the path or include"
             ),
             (Err(_), _) => found.truncated = true,
-            (Ok(()), Some(failure)) if found.matches.is_empty() => bail!(Io, "{cannot}: {failure}"),
+            (Ok(()), Some(failure)) if is_empty => bail!(Io, "{cannot}: {failure}"),
             (Ok(()), _) => {}
         }
         Ok(found)

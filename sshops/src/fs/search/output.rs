@@ -8,12 +8,16 @@
 //! | `F` | the file of the lines that follow |
 //! | `L`, `D` | a symlink to a file, or to a directory |
 //! | `U` | a file that cannot be read |
+//! | `C` | empty: a colon ends the name in front of a line, where otherwise NUL does |
 //! | `P` | empty: find met a problem, which stderr must explain |
 //!
-//! Any other record is a line of `grep -n`.
+//! Any other record is a line of `grep -n` or `grep -c`. If it starts with `./`, its file is in front.
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::exclusion::Exclusion;
 use crate::fs::list::NameGlob;
 use crate::fs::skipped::Skipped;
 use crate::remote_path;
@@ -42,6 +46,17 @@ pub struct Match {
     pub context: bool,
 }
 
+/// A file in which lines match.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct FileMatches {
+    /// The file.
+    pub path: String,
+    /// How many of its lines match.
+    pub count: u64,
+}
+
 /// What [`Fs::search`](crate::fs::Fs::search) found.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "frontend", derive(schemars::JsonSchema))]
@@ -49,6 +64,9 @@ pub struct Match {
 pub struct Matches {
     /// The lines, file by file.
     pub matches: Vec<Match>,
+    /// With [`Search::files_only`](crate::fs::Search::files_only), in place of the lines.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileMatches>,
     /// The search stopped early, at its limit of matches or of time.
     pub truncated: bool,
     /// Files and directories that could not be read, and so may hold more.
@@ -72,6 +90,10 @@ pub(crate) struct Parser {
     root: String,
     /// `None` within a file that is left out.
     file: Option<String>,
+    /// That file's name as the script gives it.
+    given_name: Vec<u8>,
+    name_end: u8,
+    pub(super) exclusion: Option<Arc<Exclusion>>,
     had_problem: bool,
     found: Matches,
 }
@@ -89,6 +111,9 @@ impl Parser {
             record,
             root,
             file,
+            given_name: Vec::new(),
+            name_end: 0,
+            exclusion: None,
             had_problem: false,
             found,
         }
@@ -111,6 +136,7 @@ impl Parser {
                 [letter @ b'A'..=b'Z', b' ', name @ ..] => {
                     self.read_name(*letter, &remote_path::from_bytes(name))
                 }
+                line @ [b'.', b'/', ..] => self.read_named_line(line),
                 line => self.read_line(&String::from_utf8_lossy(line)),
             }
         }
@@ -125,6 +151,7 @@ impl Parser {
             let name = line.split_once(": ").and_then(|(_, rest)| rest.rsplit_once(": "));
             let name = name.map(|(name, _)| name.trim_matches(['\'', '"', '`', '‘', '’']));
             match name.filter(|name| name.starts_with("./")) {
+                Some(name) if self.is_excluded(name, true) => self.had_problem = false,
                 Some(name) => self.found.unreadable.push(self.path(name)),
                 None => {
                     self.found.unreadable.push(line.to_owned());
@@ -145,14 +172,31 @@ impl Parser {
         remote_path::join(&self.root, name.strip_prefix("./").unwrap_or(name))
     }
 
+    fn is_excluded(&self, name: &str, is_directory: bool) -> bool {
+        let below_root = name.strip_prefix("./").zip(self.exclusion.as_ref());
+        below_root.is_some_and(|(name, exclusion)| exclusion.excludes(name, is_directory))
+    }
+
+    fn read_named_line(&mut self, record: &[u8]) {
+        let Some(at) = memchr::memchr(self.name_end, record) else { return };
+        if self.given_name != record[..at] {
+            self.read_name(b'F', &remote_path::from_bytes(&record[..at]));
+            self.given_name = record[..at].to_vec();
+        }
+        self.read_line(&String::from_utf8_lossy(&record[at + 1..]));
+    }
+
     fn read_name(&mut self, letter: u8, name: &str) {
         let below_root = name.strip_prefix("./").zip(self.glob.as_ref());
         let is_included = below_root.is_none_or(|(name, glob)| glob.matches(name));
         let is_compressed = name.rsplit_once('.').is_some_and(|(_, end)| COMPRESSED.contains(&end));
         (self.file, self.context_room) = (None, self.max_context);
+        self.given_name.clear();
         match letter {
             b'R' => name.clone_into(&mut self.root),
             b'P' => self.had_problem = true,
+            b'C' => self.name_end = b':',
+            _ if self.is_excluded(name, false) => {}
             b'D' => self.skip(name, "a symlink to a directory; search it by its own path"),
             _ if !is_included => {}
             b'L' => self.skip(name, "a symlink; search it by its own path"),
@@ -174,6 +218,13 @@ impl Parser {
     }
 
     fn read_line(&mut self, line: &str) {
+        if let (Some(path), Ok(count @ 1..)) = (&self.file, line.parse()) {
+            match self.room.checked_sub(1) {
+                Some(room) => self.room = room,
+                None => return self.found.truncated = true,
+            }
+            return self.found.files.push(FileMatches { path: path.clone(), count });
+        }
         let (Some(path), Some(at)) = (&self.file, line.find([':', '-'])) else { return };
         let (Ok(number), context) = (line[..at].parse(), line[at..].starts_with('-')) else {
             return;

@@ -10,7 +10,7 @@ use crate::remote_path::split;
 
 pub(super) const IGNORE_FILE: &str = ".gitignore";
 /// In bytes.
-pub(super) const MAX_IGNORE_FILE: u64 = 1 << 20;
+pub(crate) const MAX_IGNORE_FILE: u64 = 1 << 20;
 
 /// git knows these in brackets, and the `ignore` crate does not.
 const CLASSES: [(&str, &str); 9] = [
@@ -25,7 +25,7 @@ const CLASSES: [(&str, &str); 9] = [
     ("[:xdigit:]", "0-9a-fA-F"),
 ];
 
-pub(super) struct Filter {
+pub(crate) struct Filter {
     exclude: Gitignore,
     pub obeys_git: bool,
     /// The source's `.gitignore` files, by their directory.

@@ -3,7 +3,7 @@
 mod copier;
 mod delete;
 mod download;
-mod filter;
+pub(super) mod filter;
 mod local;
 mod meter;
 mod permit;

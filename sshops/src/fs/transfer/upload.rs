@@ -140,7 +140,8 @@ impl Copier<'_> {
         }
         remove_staged(sftp, &staged.rivals).await;
         rename_into_place(staged.file, &target.path).await?;
-        lock(&self.unchecked).extend(staged.unchecked);
+        lock(&self.unchecked)
+            .extend(staged.unchecked.into_iter().filter(|name| *name != attributes::MOUNTED));
         Ok(kept)
     }
 
