@@ -85,7 +85,7 @@ pub fn read(rig: &Rig) -> Result<Vec<Line>> {
     let ours = |mcp: &mut Mcp| {
         call(mcp, "ssh_read_file", args.clone(), |data| data["content"] == *content)
     };
-    race(rig, ("Warm read of 4 KB", 3.0), ours, "scp", || {
+    race(rig, ("Warm read of 4 KB", 2.0), ours, "scp", || {
         let (seconds, _) = run(rig.multiplexed("scp")?.args([&format!("{HOST}:file"), "copy"]))?;
         data::check_and_remove(&rig.remote("file"), &rig.local("copy"))?;
         Ok(seconds)

@@ -167,7 +167,11 @@ impl Read {
         {
             return Err(too_large(&path));
         }
-        let file = Scan { handle: sftp.open(&path, OpenMode::Read).await?, size: attrs.size };
+        let handle = match self.offset == 0 && !by_lines && asked.min(self.cap()) >= attrs.size {
+            true => sftp.open_to_read_whole(&path, attrs.size).await?,
+            false => sftp.open(&path, OpenMode::Read).await?,
+        };
+        let file = Scan { handle, size: attrs.size };
         let offset = match self.start_line {
             None => self.offset,
             Some(line @ 1..) => {

@@ -17,7 +17,7 @@ use crate::error::{ErrorKind, Result};
 use crate::exec::Elevation;
 use crate::pool::Peer;
 
-const HANDLE: [u8; 4] = [0; 4];
+pub(super) const HANDLE: [u8; 4] = [0; 4];
 const NAMES_PER_REPLY: usize = 100;
 /// Replies asked for at the least, and at the most.
 const LISTING_REPLIES: (usize, usize) = (3, 64);

@@ -10,6 +10,7 @@ use russh_sftp::protocol::{FileAttributes, OpenFlags};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::attrs::{Attrs, Change};
+use super::express::HANDLE as FIRST_HANDLE;
 use super::packet::{Reply, Request, Verb, status};
 use super::session::Sftp;
 use crate::error::{Result, err};
@@ -17,6 +18,7 @@ use crate::util::lock;
 
 /// Requests in flight for one file.
 const DEPTH: usize = 64;
+const READ_AHEAD: u64 = 128 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) enum OpenMode {
@@ -35,6 +37,8 @@ pub(crate) struct Handle {
     pub path: String,
     /// `None` once closed.
     slot: std::sync::Mutex<Option<OwnedSemaphorePermit>>,
+    /// What has been read already, by offset. Each piece is used once.
+    ahead: std::sync::Mutex<Vec<(u64, Bytes)>>,
 }
 
 impl Sftp {
@@ -58,25 +62,62 @@ impl Sftp {
             };
             let handle = |reply| if let Reply::Handle(id) = reply { Some(id) } else { None };
             let id = sftp.ask(verb, &path, request, handle).await?;
-            Ok(Handle { id, sftp, path, slot: slot.into() })
+            Ok(Handle { id, sftp, path, slot: slot.into(), ahead: Default::default() })
         });
         open.await.map_err(|error| err!(Io, "the SFTP task failed: {error}"))?
+    }
+
+    /// Opens a regular file of `size` bytes that is about to be read whole.
+    ///
+    /// The reads are sent behind the open, with the handle that OpenSSH's server will probably give
+    /// out. They count only if it does. Reading from another handle harms nothing, since every read
+    /// and write names its own offset.
+    pub async fn open_to_read_whole(self: &Arc<Self>, path: &str, size: u64) -> Result<Handle> {
+        if !self.keeps_order() || size == 0 || size > READ_AHEAD.min(self.read_chunk as u64) {
+            return self.open(path, OpenMode::Read).await;
+        }
+        let slot = self.handles.clone().acquire_owned().await.ok();
+        let (sftp, name) = (self.clone(), path.to_owned());
+        // In a task, so that a handle that comes after a cancel is still closed.
+        let open = tokio::spawn(async move {
+            let guess =
+                lock(&sftp.last_closed).clone().unwrap_or(Bytes::from_static(&FIRST_HANDLE));
+            let open = Request::new(Verb::Open).path(&name).u32(OpenFlags::READ.bits());
+            let read = |offset| Request::new(Verb::Read).bytes(&guess).u64(offset).u32(size as u32);
+            let requests = vec![open.attrs(FileAttributes::empty()), read(0), read(size)];
+            let mut replies = sftp.wire.exchange_all(requests).await?.into_iter();
+            let Reply::Handle(id) = replies.next()? else { return None };
+            let pieces = [0, size].into_iter().zip(replies).filter(|_| id == guess);
+            let ahead = pieces.filter_map(|(offset, reply)| Some((offset, reply.data()?)));
+            let ahead = Vec::from_iter(ahead).into();
+            Some(Handle { id, sftp, path: name, slot: slot.into(), ahead })
+        });
+        match open.await {
+            Ok(Some(handle)) => Ok(handle),
+            // This names the fault.
+            _ => self.open(path, OpenMode::Read).await,
+        }
     }
 }
 
 impl Handle {
+    fn close_request(&self) -> Request {
+        *lock(&self.sftp.last_closed) = Some(self.id.clone());
+        self.request(Verb::Close)
+    }
+
     fn request(&self, verb: Verb) -> Request {
         Request::new(verb).bytes(&self.id)
     }
 
     /// One request. It may give less than `length`, and gives nothing at the end of the file.
     async fn read_once(&self, offset: u64, length: usize) -> Result<Bytes> {
+        let fits = |(at, data): &mut (u64, Bytes)| *at == offset && data.len() <= length;
+        if let Some((_, data)) = lock(&self.ahead).extract_if(.., fits).next() {
+            return Ok(data);
+        }
         let request = self.request(Verb::Read).u64(offset).u32(length as u32);
-        let data = |reply| match reply {
-            Reply::Data(data) if data.len() <= length => Some(data),
-            Reply::Status { code: status::EOF, .. } => Some(Bytes::new()),
-            _ => None,
-        };
+        let data = |reply: Reply| reply.data().filter(|data| data.len() <= length);
         self.sftp.ask("read", &self.path, request, data).await
     }
 
@@ -174,14 +215,14 @@ impl Handle {
     /// A write can fail as late as this.
     pub async fn close(&self) -> Result<()> {
         let _slot = lock(&self.slot).take();
-        self.sftp.ask("finish writing", &self.path, self.request(Verb::Close), Reply::done).await
+        self.sftp.ask("finish writing", &self.path, self.close_request(), Reply::done).await
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
         if let Some(slot) = lock(&self.slot).take() {
-            let (sftp, request) = (self.sftp.clone(), self.request(Verb::Close));
+            let (sftp, request) = (self.sftp.clone(), self.close_request());
             self.sftp.runtime.spawn(async move {
                 sftp.stalled.run_until_cancelled(sftp.wire.exchange(request)).await;
                 drop(slot);

@@ -178,6 +178,7 @@ impl Sftp {
             home: Default::default(),
             names: Default::default(),
             takes_link_first: Default::default(),
+            last_closed: Default::default(),
             stalled: Default::default(),
             runtime: tokio::runtime::Handle::current(),
             _lease: None,

@@ -141,6 +141,15 @@ impl Reply {
         matches!(self, Self::Status { code: status::OK, .. }).then_some(())
     }
 
+    /// Empty at the end of a file.
+    pub fn data(self) -> Option<Bytes> {
+        match self {
+            Self::Data(data) => Some(data),
+            Self::Status { code: status::EOF, .. } => Some(Bytes::new()),
+            _ => None,
+        }
+    }
+
     pub fn attrs(self) -> Option<Attrs> {
         if let Self::Attrs(attrs) = self { Some(attrs) } else { None }
     }

@@ -36,6 +36,8 @@ pub(crate) struct Sftp {
     /// Names of users, then of groups. An id without a name maps to `None`.
     pub(super) names: Mutex<[HashMap<u32, Option<String>>; 2]>,
     pub(super) takes_link_first: OnceCell<bool>,
+    /// The handle that was closed last, which OpenSSH's server gives out next.
+    pub(super) last_closed: Mutex<Option<bytes::Bytes>>,
     pub(super) stalled: CancellationToken,
     pub runtime: tokio::runtime::Handle,
     pub(super) _lease: Option<Lease>,

@@ -135,3 +135,16 @@ async fn a_file_does_not_take_the_name_of_a_missing_directory() {
     fails(fs.rename("f", "new/").await, ErrorKind::InvalidInput, &["slash"]);
     fails(fs.download("f", server.dir().join("new/")).await, ErrorKind::NotFound, &["Make it"]);
 }
+
+#[tokio::test]
+async fn concurrent_reads_never_get_each_others_content() {
+    let server = Server::start();
+    let (fs, content) = (snow(&server).await.fs(), |n: usize| format!("{n:04}"));
+    (0..16).for_each(|n| put(server.home().join(n.to_string()), 0o644, content(n)));
+    let read_often = async |n: usize| {
+        for _ in 0..20 {
+            assert_eq!(fs.read(n.to_string()).await.unwrap().text(), content(n));
+        }
+    };
+    futures::future::join_all((0..16).map(read_often)).await;
+}

@@ -236,3 +236,21 @@ async fn a_host_cannot_make_a_setuid_program_on_another() {
     assert_eq!(fs.copy_to("f", &fs, "g").await.unwrap().added, ["g"]);
     assert_eq!(mode(server.home().join("g")), 0o755);
 }
+
+#[tokio::test]
+async fn a_tree_is_synced_with_few_sessions_and_by_other_servers() {
+    let pkg_sftp =
+        sshops_testkit::pkg_sftp().map(|program| format!("Subsystem sftp {}", program.display()));
+    let options =
+        ["MaxSessions 1".to_owned(), "MaxSessions 3".to_owned()].into_iter().chain(pkg_sftp);
+    for option in options {
+        let server = start!(Server::builder().option(&option));
+        let (fs, (tree, copy)) = (snow(&server).await.fs(), ends(&server));
+        (0..150).for_each(|n| put(tree.join(format!("{}/{}/{n}", n % 2, n % 3)), 0o644, noise(n)));
+        for transfer in each_way(&fs, &tree, &copy) {
+            plant(&copy, &["0/0/0", "old/f"]);
+            transfer.delete().await.expect(&option);
+            sh(&tree, "diff -r . ../copy");
+        }
+    }
+}

@@ -9,10 +9,10 @@ use super::copier::{Copier, REQUESTS_AT_ONCE};
 use super::plan::{Action, Step, by_depth, parents};
 use super::side::Side;
 use super::tally::Tally;
-use super::{local, resume, upload};
+use super::{local, resume};
 use crate::error::{ErrorKind, Result, bail};
 use crate::fs::skipped::{NOT_DELETED, Skipped};
-use crate::fs::temporary::{list_staged, remove_staged};
+use crate::fs::temporary::remove_staged;
 use crate::remote_path::join;
 use crate::sftp::{FileType, Found};
 use crate::util::{blocking, lock};
@@ -26,14 +26,7 @@ impl Copier<'_> {
         for file in files {
             keys.extend(self.resume_key(file)?);
         }
-        let mut leftovers = match self.to {
-            Side::Remote(host, root) if !keys.is_empty() && files[0].name.is_empty() => {
-                let most = upload::names_to_search(files[0].source.size);
-                let mut staged = list_staged(&host.sftp, root, most).await;
-                // The others may be in use until just before the rename.
-                staged.retain(|path| resume::key_of(path).is_some_and(|key| keys.contains(&key)));
-                staged
-            }
+        let mut leftovers: Vec<String> = match self.to {
             Side::Remote(_, root) => {
                 let leftovers = actions.iter().filter(|action| action.step == Step::RemoveLeftover);
                 leftovers.map(|action| join(root, &action.name)).collect()

@@ -123,7 +123,8 @@ async fn safe_root(from: &Side, to: &Side) -> Result<String> {
         }
         Side::Remote(host, root) => {
             let (root, home) = tokio::try_join!(host.sftp.real_path(root, true), host.sftp.home())?;
-            let is_vital = root == "/" || is_within(&home, &root);
+            let is_roots_home = host.fs.elevation.is_some() && root == "/root";
+            let is_vital = root == "/" || is_within(&home, &root) || is_roots_home;
             (root, is_vital)
         }
     };

@@ -86,6 +86,7 @@ impl Copier<'_> {
             |action: &&Action| matches!(action.step, Step::KeepFile | Step::KeepDirectory);
         let mut unfinished = new_directories;
         unfinished.extend(actions.iter().filter(is_kept).filter(|action| action.sets_mode));
+        // Innermost first, since a mode may close a directory.
         for mut level in self.levels(&unfinished).into_iter().rev() {
             level.reverse();
             self.each(&level, QUICK_STEPS_AT_ONCE, Phase::SetAttributes, tally).await?;

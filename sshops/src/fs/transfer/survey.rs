@@ -2,6 +2,9 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::pin::Pin;
+
+use futures::future::maybe_done;
 
 use super::filter::Filter;
 use super::local;
@@ -18,7 +21,7 @@ use crate::fs::temporary::staged_for;
 use crate::fs::watchdog::Watchdog;
 use crate::policy::real_local_path;
 use crate::remote_path::{join, split};
-use crate::sftp::{Attrs, FileType};
+use crate::sftp::{Attrs, FileType, Found};
 use crate::util::{blocking, epoch_seconds};
 
 pub(super) struct Survey {
@@ -40,13 +43,7 @@ impl Surveyor<'_> {
     /// `to` moves into the directory that it names, if the source is a single file.
     pub async fn survey(&self, from: &Side, to: &mut Side, mut filter: Filter) -> Result<Survey> {
         let (options, watchdog) = (self.options, self.watchdog);
-        let list_source = async {
-            let root = source_root(from).await?;
-            if root.kind == FileType::Dir {
-                from.host().iter().for_each(|host| host.start(Need::Express));
-            }
-            Ok((root, tree::of_source(from, root, &mut filter, watchdog).await?))
-        };
+        let list_source = list_source(from, &mut filter, watchdog);
         let ((root, source), mut existing) = tokio::try_join!(list_source, destination_root(to))?;
         let is_directory = existing.is_some_and(|attrs| attrs.kind == FileType::Dir);
         if options.delete {
@@ -110,6 +107,35 @@ impl Surveyor<'_> {
         }
         destination_root(to).await
     }
+}
+
+/// Also gives the root's attributes.
+async fn list_source(
+    side: &Side,
+    filter: &mut Filter,
+    watchdog: &Watchdog,
+) -> Result<(Attrs, Tree)> {
+    let mut below = maybe_done(Box::pin(tree::of_source(side, filter, watchdog)));
+    // OpenSSH's server can safely be asked to list what may turn out to be no directory.
+    let head_start = async {
+        if side.host().is_some_and(|host| host.sftp.keeps_order()) {
+            (&mut below).await;
+        }
+        std::future::pending().await
+    };
+    let root = tokio::select! {
+        biased;
+        root = source_root(side) => root?,
+        never = head_start => never,
+    };
+    let mut tree = Tree::default();
+    if root.kind == FileType::Dir {
+        side.host().iter().for_each(|host| host.start(Need::Express));
+        (&mut below).await;
+        tree = Pin::new(&mut below).take_output().transpose()?.unwrap_or_default();
+    }
+    tree.found.insert(0, Found { name: String::new(), attrs: root });
+    Ok((root, tree))
 }
 
 async fn source_root(side: &Side) -> Result<Attrs> {

@@ -1,6 +1,6 @@
 //! Lists a tree on either side, many directories at a time and without following a symlink.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use futures::stream::{FuturesUnordered, StreamExt};
 
@@ -50,10 +50,9 @@ async fn list(
     }
 }
 
-/// `filter` learns the `.gitignore` files on the way.
+/// What lies below the root, which is a directory. `filter` learns the `.gitignore` files on the way.
 pub(super) async fn of_source(
     side: &Side,
-    root: Attrs,
     filter: &mut Filter,
     watchdog: &Watchdog,
 ) -> Result<Tree> {
@@ -71,8 +70,7 @@ pub(super) async fn of_source(
         Ok::<_, crate::Error>((directory, entries, rules))
     };
     let mut tree = Tree::default();
-    tree.found.push(Found { name: String::new(), attrs: root });
-    let mut waiting = VecDeque::from_iter((root.kind == FileType::Dir).then(String::new));
+    let mut waiting = VecDeque::from([String::new()]);
     let mut reading = FuturesUnordered::new();
     loop {
         let room = waiting.len().min(at_once(side) - reading.len());
@@ -129,8 +127,7 @@ pub(super) async fn of_destination(
         async move { list(side, &name, expected, watchdog).await.map(|entries| (name, entries)) }
     };
     let (mut reading, mut unreadable) = (FuturesUnordered::new(), Vec::new());
-    let (mut entered, mut early) =
-        (std::collections::HashSet::from([String::new()]), HashMap::new());
+    let (mut entered, mut early) = (HashSet::from([String::new()]), HashMap::new());
     loop {
         let room = waiting.len().min(at_once(side) - reading.len());
         reading.extend(waiting.drain(..room).map(read));

@@ -20,7 +20,7 @@ use crate::fs::backend::{Fill, Settings, Source};
 use crate::fs::context::with_storage_fault;
 use crate::fs::in_place::torn;
 use crate::fs::stage::{self, Staging, rename_into_place};
-use crate::fs::temporary::{Temporary, marked_path, new_staged_path, remove_staged};
+use crate::fs::temporary::{Temporary, list_staged, marked_path, new_staged_path, remove_staged};
 use crate::fs::watchdog::Watchdog;
 use crate::remote_path::{join, split};
 use crate::sftp::{Attrs, Change, Express, FileType, Handle, OpenMode, Target};
@@ -31,10 +31,6 @@ const SPREAD: u64 = 4 << 20;
 /// The search for what an earlier upload left behind may list one name for so many bytes of the
 /// file, which keeps its cost below that of the copy.
 const BYTES_PER_NAME: u64 = 1000;
-
-pub(super) fn names_to_search(size: u64) -> usize {
-    (size / BYTES_PER_NAME).clamp(1, 1_000_000) as usize
-}
 
 pub(super) async fn make_link(target: &str, at: &RemotePlace<'_>) -> Result<()> {
     let link = Temporary::new(&at.host.fs, at.sftp, new_staged_path(&at.path));
@@ -110,7 +106,7 @@ impl Copier<'_> {
             ..Settings::default()
         };
         // A tree's leftovers are known from its listing.
-        let search = if alone { names_to_search(size) } else { 0 };
+        let search = if alone { (size / BYTES_PER_NAME).clamp(1, 1_000_000) as usize } else { 0 };
         let free_of_acl = acls == Some(AclSurvey::NoneFound);
         let staging = Staging { fs, sftp, target, settings, search, free_of_acl };
         let inspection = async {
@@ -118,10 +114,21 @@ impl Copier<'_> {
         };
         let (mut kept, mut begun) = (0, None);
         if let (Content::Large(source), Some(mark)) = (&copy.content, &copy.mark) {
-            let (mut file, mut handle) = staging.begin(marked_path(&target.path, mark)).await?;
+            let begin = staging.begin(marked_path(&target.path, mark));
+            let find = async {
+                if alone {
+                    list_staged(sftp, &target.path, search).await
+                } else {
+                    Vec::from_iter(copy.partial.clone())
+                }
+            };
+            let (begin, found) = tokio::join!(begin, find);
+            let (mut file, mut handle) = begin?;
             file.kept_if_broken = self.sessions();
-            let key = Some(resume::key(&at.path, mark));
-            if let Some(partial) = copy.partial.as_ref().filter(|it| resume::key_of(it) == key) {
+            let key = Some(resume::key(&target.path, mark));
+            if let Some(partial) =
+                found.iter().find(|it| **it != file.path && resume::key_of(it) == key)
+            {
                 let take_over =
                     self.take_over_remote(at, partial, (&file, &mut handle), copy, source);
                 kept = Box::pin(take_over).await?;
