@@ -60,7 +60,7 @@ fn find_why_a_long_build_failed() {
     let mut mcp = mcp(&server, &[]);
     let build = json!({"command": "make -k", "cwd": "~/app", "wait": 60_000});
     let job = mcp.on_snow("ssh_job_start", build).says(&["exited with 2"]);
-    assert!(!job.text.contains("missing"));
+    assert!(job.data["highlights"].to_string().contains("missing"), "{}", job.text);
     let id = job.data["id"].as_str().unwrap();
     let log = job.data["log_path"].as_str().unwrap();
     assert!(job.text.contains(log) && log.contains(id));

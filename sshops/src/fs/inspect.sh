@@ -14,7 +14,11 @@ find_gnu_cp
 # A mount of a single file, as into a container, stays with the old file when that is replaced. A
 # mount table names its source by the path within the file system.
 is_mounted_elsewhere() {
-    mounts=$(grep -h -s -F -e "/${target##*/} /" -e "/${target##*/}//deleted /" /proc/[0-9]*/mountinfo)
+    set -- /proc/[0-9]*/mountinfo
+    # Tables are slow to read. Among many processes, the first of each container must do.
+    # shellcheck disable=SC2046
+    [ $# -le 300 ] || set -- /proc/self/mountinfo $(grep -l -s '^NSpid:.*[[:space:]]1$' /proc/[0-9]*/status | sed 's/status$/mountinfo/')
+    mounts=$(grep -h -s -F -e "/${target##*/} /" -e "/${target##*/}//deleted /" "$@")
     [ "$mounts" ] && real=$(readlink -f "$target") || return
     { cat /proc/self/mountinfo && printf 'others\n%s\n' "$mounts"; } | real=$real awk '
         BEGIN { real = ENVIRON["real"] }

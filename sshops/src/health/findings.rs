@@ -37,6 +37,7 @@ impl Disk {
         // Images are always full.
         let is_image =
             ["/dev/sr", "/dev/root.squashfs"].iter().any(|it| self.filesystem.starts_with(it))
+                || (self.filesystem.starts_with("/dev/loop") && *used == 100 && inodes == 100)
                 || mount == "/rom";
         let space = format!("{mount} is {used}% full, with {} free", size(self.available));
         let found = [(*used, space), (inodes, format!("{mount} has used {inodes}% of its inodes"))];

@@ -6,7 +6,7 @@ if [ -z "$target" ]; then
     target=$({ df -Pkl 2>/dev/null || df -Pk; } | awk '
         $2 > 0 && match($0, /[0-9]+% +\//) {
             mount = substr($0, RSTART + RLENGTH - 1)
-            if ($1 !~ /^\/dev\/sr/ && (mount == "/dev/shm" || mount !~ /^\/(dev|sys|proc|snap|rom|run\/credentials)(\/|$)/))
+            if ($1 !~ /^\/dev\/sr/ && (mount == "/dev/shm" || mount !~ /^\/(dev|sys|proc|snap|var\/lib\/snapd\/snap|rom|run\/credentials)(\/|$)/))
                 print substr($0, RSTART) + 0, 9999 - length(mount), mount
         }' | sort -k1,1nr -k2,2nr | while read -r _ _ mount; do [ ! -d "$mount" ] || { printf %s "$mount" && break; }; done)
     target=${target:-/}
