@@ -201,6 +201,8 @@ fn the_journal_and_a_container_are_read_and_awaited() {
         assert_eq!(logs(&mut mcp, old)["matches"], 2, "{kind}");
         mcp.on_snow("ssh_logs", json!({kind: "tocker", "sudo": true})).fails("not_found", &[]);
     }
+    let quiet = json!({"unit": "nginx", "sudo": true, "wait": 1500});
+    mcp.on_snow("ssh_logs", quiet).ok().says(&["ran out"]);
     mcp.on_snow("ssh_logs", json!({"pattern": "Accepted publickey", "sudo": true})).says(&["sshd"]);
     mcp.on_snow("ssh_logs", json!({"unit": "ticker", "user": "nobody"}))
         .fails("permission_denied", &["sudo"]);

@@ -31,7 +31,11 @@ fn calls_every_tool(interpreter: &Path, client: &Path) {
         let server = Server::start();
         let link = server.link("refusing");
         link.refuse(true);
-        let rules = policy(&server, "[[rule]]\ncommand = 'approved'\naction = 'confirm'");
+        let rules = policy(
+            &server,
+            "[[rule]]\noperations = ['terminal']\naction = 'allow'\n\
+            [[rule]]\ncommand = 'approved'\naction = 'confirm'",
+        );
         let mut command = server.command(interpreter);
         command.arg(client).arg(source("calls.json")).args([revision, BINARY, "--policy", &rules]);
         succeeds(command.current_dir(server.dir().join("work")));

@@ -54,7 +54,9 @@ follow_file() {
 follow_journal() {
     cursor=$2
     while :; do
-        new=$(journal ${1:+-u "$1"} ${cursor:+--after-cursor "$cursor"} --show-cursor) || exit
+        # With nothing new, some versions fail for want of a cursor to show.
+        new=$(journal ${1:+-u "$1"} ${cursor:+--after-cursor "$cursor"} --show-cursor 2>/dev/null) ||
+            journal -n 1 >/dev/null || exit
         last=$(printf %s "$new" | tail -n 1)
         case $last in "-- cursor: "*) cursor=${last#-- cursor: } && emit "${new%"$last"}" ;; esac
         pause 0.3

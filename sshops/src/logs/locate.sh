@@ -59,7 +59,8 @@ add_journal() {
         [ "$(systemctl show -p LoadState -- "$name" 2>/dev/null)" != LoadState=not-found ] ||
             fail not_found "there is no unit $name, and the journal has nothing on it. Check the name"
     fi
-    record journal "$(journalctl -q -n 1 --show-cursor | sed -n '$s/^-- cursor: //p')" "$name"
+    # The unit's own entry: after another's, some versions pass over the first line that is wanted.
+    record journal "$(journalctl -q -n 1 ${name:+-u "$name"} --show-cursor 2>/dev/null | sed -n '$s/^-- cursor: //p')" "$name"
 }
 
 case $kind in
