@@ -130,3 +130,16 @@ async fn a_bad_user_runs_nothing() {
     fails(snow.shell("true").user("ghost").await, ErrorKind::Sudo, &["ghost"]);
     fails(snow.shell("true").user("ghost").detach().await, ErrorKind::Sudo, &["ghost"]);
 }
+
+#[tokio::test]
+async fn a_sync_deletes_nothing_in_the_acting_users_home() {
+    let server = start!(Server::builder().sudoer().setup(APP).setup("touch /run/app/precious"));
+    let source = server.dir().join("source");
+    put(source.join("file"), 0o644, "new");
+    let fs = snow(&server).await.fs().user("app");
+    fails(fs.upload(&source, "/run/app").delete().await, ErrorKind::InvalidInput, &["home"]);
+    assert_eq!(server.inside("ls /run/app").trim(), "precious");
+    for _ in 0..2 {
+        fs.upload(&source, "/run/app/site").delete().await.unwrap();
+    }
+}

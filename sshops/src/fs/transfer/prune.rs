@@ -123,8 +123,8 @@ async fn safe_root(from: &Side, to: &Side) -> Result<String> {
         }
         Side::Remote(host, root) => {
             let (root, home) = tokio::try_join!(host.sftp.real_path(root, true), host.sftp.home())?;
-            let is_roots_home = host.fs.elevation.is_some() && root == "/root";
-            let is_vital = root == "/" || is_within(&home, &root) || is_roots_home;
+            let is_vital =
+                root == "/" || is_within(&home, &root) || holds_acting_home(host, &root).await?;
             (root, is_vital)
         }
     };
@@ -138,6 +138,17 @@ async fn safe_root(from: &Side, to: &Side) -> Result<String> {
         bail!(InvalidInput, "the source lies in {root:?}, so delete would remove it. Leave it out");
     }
     Ok(root)
+}
+
+/// Whether `root` is or holds the home of the user that `sudo` or `user` has named.
+async fn holds_acting_home(host: &Remote, root: &str) -> Result<bool> {
+    if host.fs.elevation.is_none() {
+        return Ok(false);
+    }
+    let script = host.fs.script("home", "! cd 2>/dev/null || pwd -P; succeed");
+    let home = Box::pin(script.run(host.fs.peer(), 8192)).await?;
+    let home = String::from_utf8_lossy(&home);
+    Ok(root == "/root" || (!home.is_empty() && is_within(home.trim_end_matches('\n'), root)))
 }
 
 pub(super) fn vital(root: &str) -> crate::Error {
