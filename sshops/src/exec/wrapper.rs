@@ -220,8 +220,9 @@ fn last_stage(spec: &Spec, hidden: bool, is_other_user: bool) -> String {
     if matches!(spec.program, Program::Shell(_)) {
         steps.push(r#"[ "$0" != sshops ]||exec "$SHELL" -c "$_c""#.to_owned());
         // A shell that has read no rc file has nothing to lose, and starts again exactly as sshd
-        // would start it. bash and zsh keep their functions and options by using eval.
-        if !hidden && !spec.login {
+        // would start it. bash and zsh keep their functions and options by using eval. On a
+        // terminal every shell does, for the trap below.
+        if !hidden && !spec.login && spec.pty.is_none() {
             // Given a name for $0, BusyBox would word its messages differently. The shells that have
             // a help builtin, as it has, also have exec -a.
             steps.push(r#"[ "${BASH_VERSION-}${ZSH_VERSION-}" ]||! PATH=/dev/null command -v help >/dev/null||exec -a "$0" "$SHELL" -c "$_c""#.to_owned());

@@ -20,6 +20,8 @@ case $modes in *" icanon "*) ;; *) [ "$sudos" ] || fail conflict "a line editor 
 echo $sudos
 if [ "$verb" = end ]; then
     for newest in $sudos; do :; done
-    { kill -KILL "$newest" && stty echo icanon <"$tty"; } || fail io "cannot end sudo"
+    # In this order, since the shell sets the terminal up for itself as soon as sudo has ended.
+    stty echo icanon <"$tty"
+    kill -KILL "$newest" || fail io "cannot end sudo"
 fi
 succeed
