@@ -9,6 +9,8 @@ trap 'exit 1' HUP TERM PIPE
 
 # Leaves nothing behind, unless the watchdog has begun.
 discard() {
+    # At a logout systemd sends TERM and then HUP, and the second would end this halfway.
+    trap "" HUP TERM PIPE
     read_state
     if [ "$state" = none ] || become discarded preparing; then remove_tree "$dir"; fi
 }
