@@ -144,7 +144,11 @@ fn hold_at(server: &Server, mcp: &mut Mcp, alias: &str, step: &str) -> u64 {
 fn settled(server: &Server) -> String {
     // Ending a watchdog's timer brings its time-out forward.
     let expire = r#"for timer in $(pgrep -fx 'sleep [0-9]{3}'); do kill "$timer" || true; done
-        find $DIR -name state.preparing -o -name state.armed -o -name state.applied -o -name state.reverting || echo busy"#;
+        for file in $(find $DIR -name state.preparing); do
+            # Without its session, as after a logout's KILL, such a record can never start.
+            ! kill -0 $(sed -n 's/^session \([0-9]*\).*/\1/p' "${file%/*}/record") 2>/dev/null || echo busy
+        done
+        find $DIR -name state.armed -o -name state.applied -o -name state.reverting || echo busy"#;
     eventually("the change ends", || server.inside(expire).is_empty());
     server
         .inside("cat /etc/app/* /run/loaded | uniq; ls -A /etc/app | grep -v '^[abc]$' || true")
