@@ -111,8 +111,9 @@ impl Search {
             Exclusion::load(&self.fs, &self.path, &self.exclude, self.gitignore).await?;
         let exclusion = Arc::new(exclusion);
         // On lines in ASCII the two forms of the pattern agree, and the one for bytes is faster.
-        if bytes.locale_use == LocaleUse::Lines && !self.files_only {
-            let found = self.grep(&bytes, LocaleUse::None, &exclusion).await?;
+        let widened = BytePattern::widened(&self.pattern, self.ignore_case);
+        if widened.locale_use == LocaleUse::Lines && !self.files_only {
+            let found = self.grep(&widened, LocaleUse::None, &exclusion).await?;
             if found.matches.iter().all(|line| line.context || line.text.is_ascii()) {
                 return Ok(found);
             }

@@ -42,6 +42,22 @@ pub(crate) struct BytePattern {
     ignore_case: bool,
     /// A lone Latin-1 byte would also match inside many a UTF-8 character.
     with_latin1: bool,
+    /// See [`BytePattern::widened`].
+    is_widened: bool,
+    /// The pattern can match nothing but ASCII letters, digits and `_`.
+    is_all_words: bool,
+}
+
+fn is_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+fn is_all_words(pattern: &str) -> bool {
+    let plain = [(r"\b", ""), (r"\<", ""), (r"\>", ""), ("0-9", "0"), ("a-z", "a"), ("A-Z", "A")];
+    let rest =
+        plain.iter().fold(pattern.to_owned(), |rest, (part, as_if)| rest.replace(part, as_if));
+    let is_allowed = |c| is_word(c) || "()[]|+^$".contains(c);
+    rest.contains(is_word) && !rest.contains("[^") && rest.chars().all(is_allowed)
 }
 
 impl BytePattern {
@@ -54,13 +70,28 @@ impl BytePattern {
                  [0-9], plain groups, or ignore_case"
             );
         }
-        let with_latin1 = pattern.contains(|c: char| c.is_ascii_alphanumeric());
-        let mut translated =
-            Self { bytes: Vec::new(), locale_use: LocaleUse::None, ignore_case, with_latin1 };
+        Ok(Self::translated(pattern, ignore_case, false))
+    }
+
+    /// A form in which a class such as `\w` also takes any character outside ASCII. It is exact on
+    /// lines in ASCII, and unless it always needs a locale, it misses no other line.
+    pub(super) fn widened(pattern: &str, ignore_case: bool) -> Self {
+        Self::translated(pattern, ignore_case, true)
+    }
+
+    fn translated(pattern: &str, ignore_case: bool, is_widened: bool) -> Self {
+        let mut translated = Self {
+            bytes: Vec::new(),
+            locale_use: LocaleUse::None,
+            ignore_case,
+            with_latin1: pattern.contains(|c: char| c.is_ascii_alphanumeric()),
+            is_widened,
+            is_all_words: is_all_words(pattern),
+        };
         if translated.translate(pattern.chars()).is_none() {
             (translated.bytes, translated.locale_use) = (pattern.into(), LocaleUse::Always);
         }
-        Ok(translated)
+        translated
     }
 
     /// As `printf %b` reads it.
@@ -81,6 +112,13 @@ impl BytePattern {
             match c {
                 '\\' => match rest.next()? {
                     '1'..='9' => return None,
+                    c @ ('w' | 'W' | 's' | 'S') if self.is_widened => {
+                        self.one_of(vec![ANY_MULTIBYTE.into(), vec![b'\\', c as u8]])
+                    }
+                    c @ ('b' | '<' | '>') if self.is_widened && self.borders_word(&rest) => {
+                        self.bytes.extend([b'\\', c as u8]);
+                        self.locale_use = self.locale_use.max(LocaleUse::Lines);
+                    }
                     c if c.is_ascii() => {
                         if "wWbBsS<>".contains(c) {
                             self.locale_use = LocaleUse::Always;
@@ -105,6 +143,14 @@ impl BytePattern {
         Some(())
     }
 
+    /// Whether a word's edge here lies beside an ASCII letter or digit. The C locale then sees it too.
+    fn borders_word(&self, rest: &Chars<'_>) -> bool {
+        let is_after =
+            matches!(self.bytes[..], [.., before, last] if before != b'\\' && is_word(last.into()));
+        let next = rest.as_str().strip_prefix(is_word);
+        self.is_all_words || is_after || next.is_some_and(|then| !then.starts_with(['*', '?', '{']))
+    }
+
     /// The members that are not ASCII become alternatives beside the bracket.
     fn bracket(&mut self, rest: &mut Chars<'_>) -> Option<()> {
         let negated = rest.as_str().starts_with('^') && rest.next().is_some();
@@ -117,7 +163,11 @@ impl BytePattern {
                 ('[', _) if rest.as_str().starts_with([':', '=', '.']) => {
                     let (class, after) = rest.as_str().split_once(']')?;
                     _ = write!(ascii, "[{class}]");
-                    (*rest, self.locale_use) = (after.chars(), LocaleUse::Always);
+                    *rest = after.chars();
+                    match self.is_widened {
+                        true => others.push(ANY_MULTIBYTE.into()),
+                        false => self.locale_use = LocaleUse::Always,
+                    }
                 }
                 (start, Some(end)) if !end.is_ascii() => {
                     rest.nth(1);
@@ -182,8 +232,35 @@ mod tests {
         assert_eq!(pattern.locale_use, LocaleUse::None);
     }
 
+    fn by_bytes(pattern: &BytePattern) -> regex::bytes::Regex {
+        let escape = |&byte: &u8| {
+            if byte.is_ascii() { char::from(byte).into() } else { format!(r"\x{byte:x}") }
+        };
+        let escaped: String = pattern.bytes.iter().map(escape).collect();
+        regex::bytes::RegexBuilder::new(&escaped).unicode(false).build().unwrap()
+    }
+
+    #[test]
+    fn usual_patterns_with_classes_and_edges_are_searched_as_bytes_first() {
+        for pattern in [r"\bfoo\b", r"\b(GET|[0-9]+)\b", r"\w+_id\s*=", "[[:upper:]]+ x"] {
+            assert_eq!(BytePattern::widened(pattern, false).locale_use, LocaleUse::Lines);
+        }
+    }
+
     proptest::proptest! {
         #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_widened_form_misses_nothing_and_is_exact_on_ascii(
+            pattern in r"(\\b|(a|ä|-|\\w|\\W|\\s|\\S|\(a\|-\))[*+?]?){1,3}",
+            line in "[aä— -]{0,4}",
+        ) {
+            let widened = BytePattern::widened(&pattern, false);
+            proptest::prop_assume!(widened.locale_use != LocaleUse::Always);
+            let expected = regex::Regex::new(&pattern).unwrap().is_match(&line);
+            let found = by_bytes(&widened).is_match(line.as_bytes());
+            assert!(found == expected || (found && !line.is_ascii()));
+        }
 
         #[test]
         fn the_byte_form_matches_all_that_the_original_does(
@@ -192,10 +269,7 @@ mod tests {
             ignore_case: bool,
         ) {
             let original = regex::RegexBuilder::new(&pattern).case_insensitive(ignore_case).build().unwrap();
-            let bytes = BytePattern::new(&pattern, ignore_case).unwrap().bytes;
-            let escape = |&byte: &u8| if byte.is_ascii() { char::from(byte).into() } else { format!(r"\x{byte:x}") };
-            let escaped: String = bytes.iter().map(escape).collect();
-            let by_bytes = regex::bytes::RegexBuilder::new(&escaped).unicode(false).build().unwrap();
+            let by_bytes = by_bytes(&BytePattern::new(&pattern, ignore_case).unwrap());
             assert!(by_bytes.is_match(line.as_bytes()) || !original.is_match(&line));
         }
     }
