@@ -16,7 +16,7 @@ const MAX_SHOWN: usize = 240;
 const MAX_SHAPES: usize = 4096;
 /// Past either, only errors are looked for, which is many times faster.
 const SHAPED_BYTES: u64 = 32 << 20;
-const SHAPED_LINES: u64 = 1_000_000;
+const SHAPED_LINES: u64 = 500_000;
 /// A shape that comes no more often than this is rare.
 const RARE: u64 = 2;
 /// With more rare shapes than this, none of them stands out.
@@ -34,7 +34,8 @@ fn regex(pattern: &str) -> Option<Regex> {
     RegexBuilder::new(pattern).unicode(false).build().ok()
 }
 
-static HINT: LazyLock<Option<Regex>> = LazyLock::new(|| regex(&format!("(?i){ERROR_HINTS}")));
+/// For text in lower case. With `(?i)` there would be too many words for a vectorised search.
+static HINT: LazyLock<Option<Regex>> = LazyLock::new(|| regex(ERROR_HINTS));
 /// The forms in which compilers, test runners and loggers announce an error.
 static ANNOUNCED: LazyLock<Option<Regex>> = LazyLock::new(|| {
     regex(
@@ -114,19 +115,21 @@ pub(super) struct Highlighter {
 
 impl Highlighter {
     pub fn feed(&mut self, mut data: &[u8]) {
+        let mut lowered = None;
         while let Some(end) = memchr::memchr(b'\n', data) {
             self.extend(&data[..=end]);
             self.end_line();
             data = &data[end + 1..];
             if self.bytes > SHAPED_BYTES || self.lines > SHAPED_LINES {
-                data = self.skip_to_hint(data);
+                let lowered = lowered.get_or_insert_with(|| data.to_ascii_lowercase());
+                data = self.skip_to_hint(data, &lowered[lowered.len() - data.len()..]);
             }
         }
         self.extend(data);
     }
 
-    fn skip_to_hint<'a>(&mut self, data: &'a [u8]) -> &'a [u8] {
-        let hint = HINT.as_ref().and_then(|hint| hint.find(data));
+    fn skip_to_hint<'a>(&mut self, data: &'a [u8], lowered: &[u8]) -> &'a [u8] {
+        let hint = HINT.as_ref().and_then(|hint| hint.find(lowered));
         let before = &data[..hint.map_or(data.len(), |hint| hint.start())];
         let (passed, rest) = data.split_at(memchr::memrchr(b'\n', before).map_or(0, |at| at + 1));
         self.lines += memchr::memchr_iter(b'\n', passed).count() as u64;
@@ -162,7 +165,7 @@ impl Highlighter {
             Candidate { reason, span, highlight: Highlight { line: number, text, stderr: false } }
         };
         let (words, first_word) = shape(line);
-        if holds(&HINT, line) {
+        if holds(&HINT, &line.to_ascii_lowercase()) {
             if holds(&ANNOUNCED, line) {
                 self.announced.count(words, || candidate(Reason::AnnouncesError));
             } else if holds(&MENTIONED, line) && !holds(&HARMLESS, line) {
@@ -297,7 +300,7 @@ mod tests {
     #[test]
     fn errors_are_still_found_past_the_part_that_is_shaped() {
         let mut highlighter = Highlighter { lines: SHAPED_LINES, ..Default::default() };
-        highlighter.feed(b"\nb\nc\nfatal: no\nd\n");
+        highlighter.feed(b"\nb\nc\nFatal: no\nd\n");
         assert_eq!(choose(highlighter.finish(), 1)[0].line, SHAPED_LINES + 4);
     }
 }
