@@ -4,6 +4,7 @@ mod exec;
 mod footprint;
 mod growth;
 mod round_trips;
+mod sifting;
 mod transfer;
 mod tunnel;
 
@@ -29,6 +30,7 @@ pub const ROWS: &[(&str, Row)] = &[
     ("large-tree", transfer::large_tree),
     ("tunnel", tunnel::loopback),
     ("tunnel-delayed", tunnel::delayed),
+    ("search", sifting::search),
     ("fan-out", exec::fan_out),
     ("mcp-start", footprint::start),
     ("mcp-memory", footprint::memory),
@@ -39,4 +41,5 @@ pub const ROWS: &[(&str, Row)] = &[
     ("growth-tree", growth::tree),
     ("growth-file", growth::file),
     ("growth-output", growth::output),
+    ("growth-log", sifting::logs),
 ];

@@ -121,7 +121,7 @@ pub fn write(rig: &Rig) -> Result<Vec<Line>> {
             call(mcp, "ssh_write_file", args, |data| data["bytes"] == 4096)
         })
     };
-    race(rig, ("Warm overwrite of 4 KB, atomic in sshops alone", 5.0), ours, "scp", || {
+    race(rig, ("Warm overwrite of 4 KB, atomic in sshops alone", 3.0), ours, "scp", || {
         overwrite(&mut |content| {
             fs::write(rig.local("new"), content)?;
             Ok(run(rig.multiplexed("scp")?.args(["new", &format!("{HOST}:file")]))?.0)

@@ -38,6 +38,18 @@ fn rotated_and_compressed_files_are_read_oldest_first() {
 }
 
 #[test]
+fn each_kind_of_compression_is_read() {
+    let server = Server::start();
+    prepare(
+        &server,
+        "echo 1 | bzip2 >a.log.4.bz2; echo 2 | xz >a.log.3.xz; echo 3 | zstd >a.log.2.zst
+        echo 4 | lz4 >a.log.1.lz4; echo 5 >a.log; touch a.log*",
+    );
+    let found = logs(&mut mcp(&server, &[]), json!({"path": "a.log"}));
+    assert_eq!(found["content"], "1\n2\n3\n4\n5\n");
+}
+
+#[test]
 fn each_format_of_time_is_read_in_its_own_zone_or_the_hosts() {
     let formats = [
         "UTC %Y-%m-%dT%H:%M:%S.123Z",

@@ -35,7 +35,7 @@ add() {
 
 add_with_siblings() {
     add "$1"
-    for file in "$1".[0-9]* "$1"[-_][0-9]* "$1".old "$1".gz "$1".xz "$1".bz2 "$1".zst; do add "$file"; done
+    for file in "$1".[0-9]* "$1"[-_][0-9]* "$1".old "$1".gz "$1".xz "$1".bz2 "$1".zst "$1".lz4; do add "$file"; done
     case $1 in *.log) for file in "${1%.log}".[0-9]*.log* "${1%.log}"[-_][0-9][0-9][0-9][0-9]*.log*; do add "$file"; done ;; esac
 }
 
