@@ -94,3 +94,15 @@ fn a_write_says_that_a_mount_keeps_the_old_content() {
     assert_eq!(write("/mnt/other/app.conf").data["mounted"], Value::Null);
     write("/mnt/app.conf").says(&["keeps the old content"]);
 }
+
+#[test]
+fn an_upload_says_that_a_mount_keeps_the_old_content() {
+    let setup = "mount -t tmpfs none /mnt; cd /mnt; echo old | tee app.conf >inside
+        mount --bind app.conf inside";
+    let server = start!(Server::builder().setup(setup));
+    let source = server.home().join("new.conf");
+    put(&source, 0o644, "newer");
+    let upload = json!({"local_path": source, "remote_path": "/mnt/app.conf"});
+    let mut mcp = mcp(&server, &["--local-root", server.home().to_str().unwrap()]);
+    mcp.on_snow("ssh_upload", upload).ok().says(&["keeps the old content"]);
+}

@@ -147,9 +147,7 @@ impl<S: Store> Recorder<S> {
             _ => Default::default(),
         };
         notes.extend(published.note);
-        notes.extend(
-            finished.masked.then(|| "the host's password was masked as ********".to_owned()),
-        );
+        notes.extend(finished.masked.then(|| super::MASKED_NOTE.to_owned()));
         let lossy = shown.iter().any(|bytes| std::str::from_utf8(bytes).is_err());
         notes.extend(lossy.then(|| {
             "the output is not valid UTF-8; pipe it through base64 for the exact bytes".to_owned()

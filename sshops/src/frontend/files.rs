@@ -14,6 +14,10 @@ use crate::{Result, text};
 /// What an entry's mode, size and time take on a line.
 const ENTRY_OVERHEAD: usize = 40;
 
+pub(super) const MOUNTED_NOTE: &str = "this file is also mounted elsewhere, as in a container, and \
+    that mount keeps the old content. Restart the container or mount it again, and use in_place \
+    from then on";
+
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Encoding {
@@ -257,11 +261,7 @@ pub fn written_text(written: &Written) -> String {
         (!written.unchecked.is_empty())
             .then(|| format!("unchecked on this host: {}", written.unchecked.join(", "))),
     );
-    lines.extend(written.mounted.then(|| {
-        "this file is also mounted elsewhere, as in a container, and that mount keeps the old \
-         content. Restart the container or mount it again, and use in_place from then on"
-            .to_owned()
-    }));
+    lines.extend(written.mounted.then(|| MOUNTED_NOTE.to_owned()));
     lines.join("\n")
 }
 

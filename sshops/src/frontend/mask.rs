@@ -6,6 +6,7 @@ use memchr::memmem;
 
 use crate::Secret;
 
+pub const MASKED_NOTE: &str = "the host's password was masked as ********";
 pub(super) const MASK: &[u8] = b"********";
 
 #[derive(Default)]

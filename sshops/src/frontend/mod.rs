@@ -41,6 +41,7 @@ pub use inspection::inspection_text;
 pub use jobs::{JobQuery, JobReport, JobsReport, job_summary};
 pub use logs::{fit_logs, logs_notes, logs_text};
 pub use many::{Group, ManyReport};
+pub use mask::MASKED_NOTE;
 pub use record::{Published, Recorder, Store};
 pub use runtime::run;
 pub use settings::{MAX_OUTPUT, Settings, Variables};

@@ -50,7 +50,7 @@ impl<S: Store> Recorder<S> {
             self.store.append(&mut stored, &whole);
             published = self.store.publish([stored, self.store.create()], true);
         }
-        let masked = seen.masked.then(|| "the host's password was masked as ********".to_owned());
+        let masked = seen.masked.then(|| super::MASKED_NOTE.to_owned());
         let dropped = seen
             .output_cut
             .map(|cut| format!("{} bytes came while nobody read, and are lost", cut.omitted));

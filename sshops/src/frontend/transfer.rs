@@ -76,6 +76,9 @@ impl TransferReport {
         if !self.done.unchecked.is_empty() {
             rest += &format!("; unchecked in replaced files: {}", self.done.unchecked.join(", "));
         }
+        if self.done.mounted {
+            rest += &format!("; {}", super::files::MOUNTED_NOTE);
+        }
         let files =
             format!("{files} file{} ({})", if files == 1 { "" } else { "s" }, super::size(bytes));
         match dry_run {

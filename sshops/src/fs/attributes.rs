@@ -167,13 +167,18 @@ impl Inspecting {
 impl Inspection {
     /// Gives `staged` the old file's attributes and then `mode`. Also gives the tokens of its rivals.
     /// `None` if the shell does not see it, and has done nothing.
+    ///
+    /// A file that is still being made is `awaited` for a moment, until it has this owner and size.
     pub async fn copy_to(
-        mut self,
+        &mut self,
         staged: &str,
-        mode: u32,
-        same_mode: bool,
+        (mode, same_mode): (u32, bool),
+        awaited: Option<((u32, u32), usize)>,
     ) -> Result<Option<(Carried, Vec<String>)>> {
-        self.shell.send(format!("{mode:o} {} {}\n", yes_or_no(same_mode), as_word(staged))).await?;
+        let (same_mode, staged) = (yes_or_no(same_mode), as_word(staged));
+        let awaited = awaited.map(|((user, group), size)| format!("{user}:{group}:{size}"));
+        let awaited = awaited.unwrap_or_default();
+        self.shell.send(format!("{mode:o} {same_mode} {staged} {awaited}\n")).await?;
         let line = self.shell.line().await?;
         let mut words = line.split_whitespace();
         let mut carried = Carried::parse(&mut words);

@@ -5,7 +5,7 @@ use futures::future::BoxFuture;
 
 use super::context::IN_PLACE;
 use super::watchdog::Watchdog;
-use crate::error::{Error, Result, err};
+use crate::error::{Error, ErrorKind, Result, err};
 use crate::remote_path::split;
 use crate::sftp::{Handle, Target};
 
@@ -51,7 +51,20 @@ pub(super) trait Backend {
     async fn read(&mut self, target: &Target) -> Result<Vec<u8>>;
 
     /// Whether the content of a target that exists is known to have this SHA-256.
-    async fn holds(&mut self, target: &Target, sha256: &str) -> Result<bool>;
+    async fn holds(&mut self, target: &Target, sha256: &str) -> Result<bool> {
+        if self.knows_to_differ(sha256).await? {
+            return Ok(false);
+        }
+        match self.sha256(target).await {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
+            found => Ok(found?.as_deref() == Some(sha256)),
+        }
+    }
+
+    /// Whether the target is known to have other content, without reading it.
+    async fn knows_to_differ(&mut self, _sha256: &str) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Puts the content where a validator can read it. Gives that path, and what could not be
     /// carried over from the old file.

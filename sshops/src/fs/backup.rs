@@ -50,7 +50,9 @@ pub(super) async fn copy(
     let copy = async {
         let staged = staging.stage(Source::Stream(&source), async { Ok(None) }).await?.file;
         let copied = match inspecting.finish().await? {
-            Some(inspection) => inspection.copy_to(&staged.path, old.mode, true).await?,
+            Some(mut inspection) => {
+                inspection.copy_to(&staged.path, (old.mode, true), None).await?
+            }
             None => None,
         };
         if copied.is_none_or(|(carried, _)| carried.acl != Acl::Kept) {

@@ -1,8 +1,8 @@
 # shellcheck shell=sh disable=SC2154,SC2097,SC2098
 # Usage: inspect.sh TARGET NEW_SIZE, after attributes.sh. It works beside a write over SFTP.
-# First prints "LINKS WRITABLE SHA256", the last only if the size is unchanged. Then reads
-# "MODE SAME_MODE STAGED", copies the attributes and prints "ACL XATTRS [mounted] RIVAL...".
-# An empty line says that this shell does not see the file, as where only SFTP is in a chroot.
+# First prints "LINKS WRITABLE SHA256", the last only if the size is unchanged. Then, for each line
+# "MODE SAME_MODE STAGED [UID:GID:SIZE]", it copies the attributes and prints "ACL XATTRS [mounted] RIVAL...".
+# An empty line says that this shell does not see such a file, as where only SFTP is in a chroot.
 target=$1
 [ -f "$target" ] || { echo; succeed; }
 inspect "$target"
@@ -34,10 +34,24 @@ is_mounted_elsewhere() {
 mounted=
 ! is_mounted_elsewhere || mounted=" mounted"
 
-read -r mode same_mode staged || succeed
-decode "$staged"
-[ -f "$decoded" ] || { echo; succeed; }
-copy_attributes "$target" "$decoded" "$mode" "$same_mode"
-find_rivals "$decoded"
-echo "$acl $xattrs$mounted$rivals"
+# Whether the staged file has its owner and all its content, which may still be on their way.
+has_arrived() {
+    for _ in 1 2 3 4 5 6 7 8 9; do
+        # shellcheck disable=SC2046
+        set -- $(ls -dn "$decoded" 2>/dev/null)
+        [ "$3:$4:$5" != "$awaited" ] || return 0
+    done
+    return 1
+}
+
+while read -r mode same_mode staged awaited; do
+    decode "$staged"
+    if [ ! "$awaited" ] || has_arrived && [ -f "$decoded" ]; then
+        copy_attributes "$target" "$decoded" "$mode" "$same_mode"
+        find_rivals "$decoded"
+        echo "$acl $xattrs$mounted$rivals"
+    else
+        echo
+    fi
+done
 succeed

@@ -111,19 +111,13 @@ impl Backend for OverSftp<'_> {
         Err(too_large(&target.path))
     }
 
-    async fn holds(&mut self, target: &Target, sha256: &str) -> Result<bool> {
+    async fn knows_to_differ(&mut self, sha256: &str) -> Result<bool> {
         if let Some(inspecting) = self.inspecting.take() {
             self.inspection = inspecting.finish().await?;
         }
         // The shell may see another file than SFTP does, so it is believed only if it says no.
         let by_shell = self.inspection.as_ref().and_then(|shell| shell.sha256.as_ref());
-        if by_shell.is_some_and(|found| found != sha256) {
-            return Ok(false);
-        }
-        match self.sha256(target).await {
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
-            found => Ok(found?.as_deref() == Some(sha256)),
-        }
+        Ok(by_shell.is_some_and(|found| found != sha256))
     }
 
     async fn stage(

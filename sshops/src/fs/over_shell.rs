@@ -103,13 +103,6 @@ impl Backend for OverShell<'_> {
         Err(too_large(&target.path))
     }
 
-    async fn holds(&mut self, target: &Target, sha256: &str) -> Result<bool> {
-        match self.sha256(target).await {
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
-            found => Ok(found?.as_deref() == Some(sha256)),
-        }
-    }
-
     async fn stage(
         &mut self,
         target: &Target,

@@ -10,7 +10,7 @@ use super::context::{Fs, IN_PLACE, with_storage_fault};
 use super::temporary::{self, Contention, Temporary, list_staged, remove_staged};
 use crate::error::{Effect, Error, ErrorKind, Result};
 use crate::remote_path::split;
-use crate::sftp::{Change, Handle, OpenMode, Sftp, Target};
+use crate::sftp::{Attrs, Change, Handle, OpenMode, Sftp, Target};
 
 /// How many names of a directory are searched for rivals where the result can depend on it.
 pub(super) const THOROUGH_SEARCH: usize = 20_000;
@@ -91,6 +91,65 @@ impl Staging<'_> {
         source: Source<'_>,
         inspection: impl Future<Output = Result<Option<Inspection>>>,
     ) -> Result<Staged> {
+        let is_small = matches!(&source, Source::Bytes(it) if it.len() <= self.sftp.write_chunk);
+        let old = self.target.existing.filter(|_| is_small);
+        let (None, Source::Bytes(content), Some(old)) = (&begun, &source, old) else {
+            return self.create_in_steps(begun, source, inspection).await;
+        };
+        let mut inspection =
+            inspection.await.map_err(|error| error.with_effect(Effect::Nothing))?;
+        if let Some(inspection) = &mut inspection
+            && let Some(staged) = self.create_at_once(content, old, inspection).await?
+        {
+            return Ok(staged);
+        }
+        self.create_in_steps(None, source, async { Ok(inspection) }).await
+    }
+
+    /// Replaces a small file in two round trips fewer. `None` if that did not work, and then the
+    /// usual steps do the work or name the fault.
+    async fn create_at_once(
+        &self,
+        content: &[u8],
+        old: Attrs,
+        inspection: &mut Inspection,
+    ) -> Result<Option<Staged>> {
+        let (target, (user, group)) = (&self.target.path, self.settings.owner);
+        let Some((uid, gid)) = old.owner else { return Ok(None) };
+        if inspection.old.check_replaceable(target).is_err() {
+            return Ok(None);
+        }
+        let (owner, mode) =
+            ((user.unwrap_or(uid), group.unwrap_or(gid)), self.settings.mode.unwrap_or(old.mode));
+        let file = Temporary::new(self.fs, self.sftp, temporary::new_staged_path(target));
+        let Some(stored) =
+            self.sftp.create_at_once(&file.path, owner, content, self.settings.mtime)
+        else {
+            file.keep();
+            return Ok(None);
+        };
+        let awaited = Some((owner, content.len()));
+        let copied = inspection.copy_to(&file.path, (mode, mode == old.mode), awaited);
+        let finished = match tokio::join!(stored, copied) {
+            (true, Ok(Some(copied))) => self.accept(copied),
+            (_, Err(error)) => Err(error),
+            _ => {
+                file.discard().await;
+                return Ok(None);
+            }
+        };
+        match finished {
+            Ok((unchecked, rivals)) => Ok(Some(Staged { file, unchecked, rivals })),
+            Err(error) => Err(self.explain(Some(file), error).await),
+        }
+    }
+
+    async fn create_in_steps(
+        &self,
+        begun: Option<(Temporary, Handle)>,
+        source: Source<'_>,
+        inspection: impl Future<Output = Result<Option<Inspection>>>,
+    ) -> Result<Staged> {
         let (file, handle) = match begun {
             Some(begun) => begun,
             None => self.begin(temporary::new_staged_path(&self.target.path)).await?,
@@ -134,16 +193,25 @@ impl Staging<'_> {
             give_owner(file, target, owner)
         )?;
         let mode = self.settings.mode.unwrap_or(old.mode);
-        let Some(inspection) = inspection else {
+        let Some(mut inspection) = inspection else {
             return self.without_shell(self.finish(file, Some(mode))).await;
         };
         let (copied, ()) = tokio::try_join!(
-            inspection.copy_to(path, mode, mode == old.mode),
+            inspection.copy_to(path, (mode, mode == old.mode), None),
             self.finish(file, None)
         )?;
-        let Some((carried, tokens)) = copied else {
-            return self.without_shell(self.sftp.change(path, Change::Mode(mode))).await;
-        };
+        match copied {
+            Some(copied) => self.accept(copied),
+            None => self.without_shell(self.sftp.change(path, Change::Mode(mode))).await,
+        }
+    }
+
+    /// The end of [`Staging::build`] where a shell has copied the attributes.
+    fn accept(
+        &self,
+        (carried, tokens): (Carried, Vec<String>),
+    ) -> Result<(Vec<&'static str>, Vec<String>)> {
+        let target = self.target;
         carried.refuse_if_wider(target, self.settings)?;
         let rivals = tokens.iter().map(|token| temporary::staged_path(&target.path, token));
         Ok((carried.unchecked, rivals.collect()))

@@ -42,6 +42,11 @@ pub(crate) struct Handle {
 }
 
 impl Sftp {
+    /// The handle that OpenSSH's server will probably give out next.
+    pub(super) fn next_handle(&self) -> Bytes {
+        lock(&self.last_closed).clone().unwrap_or(Bytes::from_static(&FIRST_HANDLE))
+    }
+
     /// Safe to cancel. Opening a FIFO would block the whole session, so check the type first.
     pub async fn open(self: &Arc<Self>, path: &str, mode: OpenMode) -> Result<Handle> {
         let slot = self.handles.clone().acquire_owned().await.ok();
@@ -62,7 +67,7 @@ impl Sftp {
             };
             let handle = |reply| if let Reply::Handle(id) = reply { Some(id) } else { None };
             let id = sftp.ask(verb, &path, request, handle).await?;
-            Ok(Handle { id, sftp, path, slot: slot.into(), ahead: Default::default() })
+            Ok(Handle::new(sftp, id, path, slot))
         });
         open.await.map_err(|error| err!(Io, "the SFTP task failed: {error}"))?
     }
@@ -80,8 +85,7 @@ impl Sftp {
         let (sftp, name) = (self.clone(), path.to_owned());
         // In a task, so that a handle that comes after a cancel is still closed.
         let open = tokio::spawn(async move {
-            let guess =
-                lock(&sftp.last_closed).clone().unwrap_or(Bytes::from_static(&FIRST_HANDLE));
+            let guess = sftp.next_handle();
             let open = Request::new(Verb::Open).path(&name).u32(OpenFlags::READ.bits());
             let read = |offset| Request::new(Verb::Read).bytes(&guess).u64(offset).u32(size as u32);
             let requests = vec![open.attrs(FileAttributes::empty()), read(0), read(size)];
@@ -101,6 +105,16 @@ impl Sftp {
 }
 
 impl Handle {
+    /// For a file that the server has opened already.
+    pub(super) fn new(
+        sftp: Arc<Sftp>,
+        id: Bytes,
+        path: String,
+        slot: Option<OwnedSemaphorePermit>,
+    ) -> Self {
+        Self { id, sftp, path, slot: slot.into(), ahead: Default::default() }
+    }
+
     fn close_request(&self) -> Request {
         *lock(&self.sftp.last_closed) = Some(self.id.clone());
         self.request(Verb::Close)

@@ -1,5 +1,6 @@
 //! SFTP sessions, kept open in the pool. Only this layer knows the protocol.
 
+mod at_once;
 mod attrs;
 mod express;
 mod handle;

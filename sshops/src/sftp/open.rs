@@ -140,37 +140,36 @@ impl Sftp {
         lease: &Lease,
         elevated: bool,
     ) -> Option<Self> {
-        let (wire, extensions) = Wire::start(stream).await?;
-        let ask_if_known =
-            async |name: &str, request| match extensions.iter().any(|known| known == name) {
-                true => wire.exchange(request).await,
-                false => None,
-            };
-        let (start, home, limits) = tokio::join!(
-            wire.exchange(Request::new(Verb::RealPath).path(".")),
-            ask_if_known(
-                HOME_DIRECTORY,
-                Request::extended(HOME_DIRECTORY).bytes(peer.config().user.as_bytes())
-            ),
-            ask_if_known(LIMITS, Request::extended(LIMITS)),
-        );
+        let (wire, extensions) = Wire::start(stream);
+        let user = peer.config().user.as_bytes();
+        // Asked behind the greeting, which saves a round trip. The protocol has a server refuse an
+        // extension that it does not know, but only one that it names is waited for.
+        let [start, home, limits] = [
+            Request::new(Verb::RealPath).path("."),
+            Request::extended(HOME_DIRECTORY).bytes(user),
+            Request::extended(LIMITS),
+        ]
+        .map(|request| wire.exchange_all(vec![request]));
+        let extensions = extensions.await?;
+        let knows = |name: &str| extensions.iter().any(|known| known == name);
+        let start = start.await?.pop();
+        let home = if knows(HOME_DIRECTORY) { home.await?.pop() } else { None };
+        let limits = if knows(LIMITS) { limits.await?.pop() } else { None };
         let limits: Option<LimitsExtension> = limits
             .and_then(Reply::extended)
             .and_then(|mut reply| russh_sftp::de::from_bytes(&mut reply).ok());
         let limit = |pick: fn(&LimitsExtension) -> u64, usual: u64, most: u64| {
             limits.as_ref().map(pick).filter(|&limit| limit > 0).unwrap_or(usual).min(most) as usize
         };
+        let max_handles = limit(|limits| limits.max_open_handles, USUAL_HANDLES, MAX_HANDLES);
         Some(Self {
             start_directory: start?.name()?,
             // OpenSSH 9.2 answers with the home of the user that it runs as, whoever is asked about.
             recorded_home: home.and_then(Reply::name).filter(|_| !elevated),
             read_chunk: limit(|limits| limits.max_read_len, SAFE_CHUNK, MAX_CHUNK),
             write_chunk: limit(|limits| limits.max_write_len, SAFE_CHUNK, MAX_CHUNK),
-            handles: Arc::new(Semaphore::new(limit(
-                |limits| limits.max_open_handles,
-                USUAL_HANDLES,
-                MAX_HANDLES,
-            ))),
+            handles: Arc::new(Semaphore::new(max_handles)),
+            max_handles: max_handles as u32,
             wire,
             extensions,
             peer: peer.clone(),

@@ -28,6 +28,7 @@ pub(crate) struct Sftp {
     pub write_chunk: usize,
     /// One permit for each handle that may be open.
     pub(super) handles: Arc<Semaphore>,
+    pub(super) max_handles: u32,
     /// The server's working directory, which an rc file or an option can move from the home.
     pub(super) start_directory: String,
     /// The login user's home by the server's account database, if the server tells it.

@@ -6,9 +6,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 use tokio::sync::{mpsc, oneshot};
-use tokio_util::sync::CancellationToken;
 
 use super::packet::{Reply, Request, Verb};
 use crate::util::lock;
@@ -16,8 +15,10 @@ use crate::util::lock;
 const VERSION: u32 = 3;
 /// OpenSSH's limit. Text from a shell's start-up file reads as a far greater length.
 const MAX_PACKET: usize = 256 << 10;
+const SSH_PACKET: usize = 32 << 10;
 
-type Waiting = Mutex<HashMap<u32, oneshot::Sender<Reply>>>;
+/// `None` once the stream has ended.
+type Waiting = Mutex<Option<HashMap<u32, oneshot::Sender<Reply>>>>;
 
 /// Dropping it closes the stream, once the requests already made have been sent.
 pub(super) struct Wire {
@@ -25,61 +26,69 @@ pub(super) struct Wire {
     outgoing: mpsc::UnboundedSender<Bytes>,
     waiting: Arc<Waiting>,
     next_id: AtomicU32,
-    ended: CancellationToken,
+}
+
+/// Fails all that wait for a reply, however the stream's task ends.
+struct EndOnDrop(Arc<Waiting>);
+
+impl Drop for EndOnDrop {
+    fn drop(&mut self) {
+        let _unanswered = lock(&self.0).take();
+    }
 }
 
 impl Wire {
-    /// Gives the names of the server's extensions too. `None` if the other side speaks no SFTP.
-    pub async fn start(
+    /// Greets the server. Requests may follow at once. The future gives the names of the server's
+    /// extensions, or `None` if the other side speaks no SFTP.
+    pub fn start(
         stream: impl AsyncRead + AsyncWrite + Send + 'static,
-    ) -> Option<(Self, Vec<String>)> {
-        let (mut reader, mut writer) = tokio::io::split(stream);
-        let init = Request::new(Verb::Init).finish(VERSION);
-        // Both at once: a server that refuses to start SFTP never takes the request.
-        let greeting = tokio::try_join!(writer.write_all(&init), receive(&mut reader)).ok()?;
-        let ((), (_, Reply::Version(extensions))) = greeting else { return None };
-
+    ) -> (Self, impl Future<Output = Option<Vec<String>>>) {
+        let (reader, writer) = tokio::io::split(stream);
         let (outgoing, queue) = mpsc::unbounded_channel();
-        let (waiting, ended) = (Arc::<Waiting>::default(), CancellationToken::new());
-        let wire = Self { outgoing, waiting: waiting.clone(), next_id: 0.into(), ended };
-        let on_exit = wire.ended.clone().drop_guard();
+        let waiting = Arc::new(Mutex::new(Some(HashMap::new())));
+        let end = EndOnDrop(waiting.clone());
         tokio::spawn(async move {
-            let _on_exit = on_exit;
             tokio::select! {
-                _ = deliver_replies(reader, &waiting) => {}
+                _ = deliver_replies(reader, &end.0) => {}
                 _ = send_requests(writer, queue) => {}
             }
         });
-        Some((wire, extensions))
+        // The greeting and its answer have the version in the place of an id.
+        let wire = Self { outgoing, waiting, next_id: VERSION.into() };
+        let greeting = wire.exchange_all(vec![Request::new(Verb::Init)]);
+        let extensions = async {
+            if let Reply::Version(names) = greeting.await?.pop()? { Some(names) } else { None }
+        };
+        (wire, extensions)
     }
 
     pub fn has_ended(&self) -> bool {
-        self.ended.is_cancelled()
+        lock(&self.waiting).is_none()
+    }
+
+    fn register(&self, request: Request) -> (Bytes, oneshot::Receiver<Reply>) {
+        let (id, (sender, reply)) = (self.next_id.fetch_add(1, Relaxed), oneshot::channel());
+        lock(&self.waiting).as_mut().map(|waiting| waiting.insert(id, sender));
+        (request.finish(id), reply)
     }
 
     /// `None` if the stream ends first. Dropping the future does not take the request back.
     pub async fn exchange(&self, request: Request) -> Option<Reply> {
-        let (id, (sender, reply)) = (self.next_id.fetch_add(1, Relaxed), oneshot::channel());
-        lock(&self.waiting).insert(id, sender);
-        self.outgoing.send(request.finish(id)).ok()?;
-        tokio::select! {
-            biased;
-            reply = reply => reply.ok(),
-            () = self.ended.cancelled() => None,
-        }
+        let (packet, reply) = self.register(request);
+        self.outgoing.send(packet).ok()?;
+        reply.await.ok()
     }
 
-    /// Sends `requests` with no other between them, and gives the replies in their order.
-    pub async fn exchange_all(&self, requests: Vec<Request>) -> Option<Vec<Reply>> {
-        let (mut packets, mut receivers) = (Vec::new(), Vec::new());
-        for request in requests {
-            let (id, (sender, reply)) = (self.next_id.fetch_add(1, Relaxed), oneshot::channel());
-            lock(&self.waiting).insert(id, sender);
-            packets.extend_from_slice(&request.finish(id));
-            receivers.push(reply);
-        }
-        self.outgoing.send(packets.into()).ok()?;
-        let collect = async {
+    /// Sends `requests` now, with no other between them. The replies come in their order.
+    pub fn exchange_all(
+        &self,
+        requests: Vec<Request>,
+    ) -> impl Future<Output = Option<Vec<Reply>>> + use<> {
+        let (packets, receivers): (Vec<_>, Vec<_>) =
+            requests.into_iter().map(|request| self.register(request)).unzip();
+        let sent = self.outgoing.send(packets.concat().into()).ok();
+        async move {
+            sent?;
             let mut replies = Vec::with_capacity(receivers.len());
             // The last one comes last, so this task is woken only once.
             for reply in receivers.into_iter().rev() {
@@ -87,11 +96,6 @@ impl Wire {
             }
             replies.reverse();
             Some(replies)
-        };
-        tokio::select! {
-            biased;
-            replies = collect => replies,
-            () = self.ended.cancelled() => None,
         }
     }
 }
@@ -106,10 +110,12 @@ async fn receive(reader: &mut (impl AsyncRead + Unpin)) -> io::Result<(u32, Repl
     Reply::parse(packet.into()).ok_or(io::ErrorKind::InvalidData.into())
 }
 
-async fn deliver_replies(mut reader: impl AsyncRead + Unpin, waiting: &Waiting) -> io::Result<()> {
+async fn deliver_replies(reader: impl AsyncRead + Unpin, waiting: &Waiting) -> io::Result<()> {
+    let mut reader = BufReader::new(reader);
     loop {
         let (id, reply) = receive(&mut reader).await?;
-        if let Some(sender) = lock(waiting).remove(&id) {
+        let id = if matches!(reply, Reply::Version(_)) { VERSION } else { id };
+        if let Some(sender) = lock(waiting).as_mut().and_then(|waiting| waiting.remove(&id)) {
             // The caller may have given up.
             let _ = sender.send(reply);
         }
@@ -121,7 +127,7 @@ async fn send_requests(
     mut queue: mpsc::UnboundedReceiver<Bytes>,
 ) -> io::Result<()> {
     // Small requests that are made together share one SSH packet.
-    let mut writer = BufWriter::new(writer);
+    let mut writer = BufWriter::with_capacity(SSH_PACKET, writer);
     while let Some(request) = queue.recv().await {
         writer.write_all(&request).await?;
         if queue.is_empty() {

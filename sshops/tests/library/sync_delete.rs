@@ -163,3 +163,17 @@ async fn a_source_inside_its_destination_is_refused() {
     plant(&server.home().join("d"), &["inner/f"]);
     fails(fs.copy_to("d/inner", &fs, "d").delete().await, ErrorKind::InvalidInput, &["lies in"]);
 }
+
+#[tokio::test]
+async fn a_file_system_that_ignores_case_does_not_lose_the_copy() {
+    let setup =
+        "mount -t tmpfs none /mnt; cd /mnt; truncate -s 8M image; mkfs.exfat image; mkdir disk
+        mount -t exfat-fuse -o loop image disk; mkdir disk/site; echo old >disk/site/README";
+    let server = start!(Server::builder().setup(setup));
+    let (tree, _) = ends(&server);
+    put(tree.join("readme"), 0o644, "new");
+    let fs = host(&server, "snow").await.fs();
+    let result = fs.upload(&tree, "/mnt/disk/site").delete().await;
+    fails(result, ErrorKind::Conflict, &["for one name"]);
+    assert_eq!(fs.read("/mnt/disk/site/README").await.unwrap().bytes(), b"old\n");
+}

@@ -60,9 +60,18 @@ async fn what_has_arrived_is_not_sent_again() {
 }
 
 #[tokio::test]
-async fn an_upload_resumes_on_a_host_with_sftp_alone() {
+async fn a_host_with_sftp_alone_resumes_uploads_and_downloads() {
     let server = start!(Server::builder().option("ForceCommand internal-sftp"));
-    assert!(second_runs(&server, true, |_, _| ()).await[0] < SIZE as u64);
+    let copied = second_runs(&server, true, |_, _| ()).await;
+    assert!(copied[0] < SIZE as u64, "{copied:?}");
+    assert!(copied[1] < SIZE as u64, "{copied:?}");
+}
+
+#[tokio::test]
+async fn a_damaged_download_from_a_host_with_sftp_alone_starts_again() {
+    let server = start!(Server::builder().option("ForceCommand internal-sftp"));
+    let copied = second_runs(&server, true, |_, partial| spoil(partial, 1 << 20)).await;
+    assert_eq!(copied[1], SIZE as u64);
 }
 
 #[tokio::test]

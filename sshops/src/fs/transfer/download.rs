@@ -12,27 +12,39 @@ use tokio::sync::Mutex;
 
 use super::copier::{Copier, Copy};
 use super::local::{self, unwritable};
-use super::resume::{self, Blocks};
+use super::resume::{self, Arrived, Blocks};
 use super::source::{Content, Large};
 use crate::error::{Effect, Error, Result};
 use crate::fs::in_place::torn;
 use crate::fs::temporary::overtaken;
 use crate::sftp::{Attrs, Sftp};
 use crate::sys;
-use crate::util::blocking;
+use crate::util::{blocking, lock};
 
 /// A local file under a hidden name. It is removed when dropped, unless it can be resumed.
 struct Staged {
     file: Arc<File>,
     path: Option<TempPath>,
     kept_if_broken: Vec<Arc<Sftp>>,
+    /// Only of a source whose time would show a change.
+    arrived: Option<Arc<std::sync::Mutex<Arrived>>>,
 }
 
 impl Drop for Staged {
     fn drop(&mut self) {
         if self.kept_if_broken.iter().any(|sftp| sftp.is_broken()) {
             self.path.iter_mut().for_each(|path| path.disable_cleanup(true));
+            // Unsealed, it still serves where the host has a shell.
+            let _ = self.seal();
         }
+    }
+}
+
+impl Staged {
+    fn seal(&self) -> Option<()> {
+        let (path, arrived) = (self.path.as_ref()?, lock(self.arrived.as_ref()?));
+        self.file.set_len(arrived.length).ok()?;
+        std::fs::rename(path, local::path(&arrived.sealed(&local::text(path))?).ok()?).ok()
     }
 }
 
@@ -56,13 +68,16 @@ impl Copier<'_> {
         // Made on this task, so that a cancel has removed it by the time the future is gone.
         let (file, path) = local::create_staged(local, copy.mark.as_deref()).map_err(failed)?;
         let kept_if_broken = if copy.mark.is_some() { self.sessions() } else { Vec::new() };
-        let mut staged = Staged { file: Arc::new(file), path: Some(path), kept_if_broken };
+        let is_settled = matches!(&copy.content, Content::Large(source) if !source.is_recent());
+        let arrived = (is_settled && copy.mark.is_some()).then(Arc::default);
+        let mut staged = Staged { file: Arc::new(file), path: Some(path), kept_if_broken, arrived };
         let mut kept = 0;
         if let (Content::Large(source), Some(partial)) = (&copy.content, &copy.partial) {
             kept = Box::pin(self.take_over(&mut staged, partial, copy, source, local)).await?;
         }
         let (file, size) = (&staged.file, copy.content.size());
-        let was_touched = self.write_local(copy, kept..size, file, local).await?;
+        let was_touched =
+            self.write_local(copy, kept..size, file, local, staged.arrived.as_ref()).await?;
         self.check(copy, was_touched, local::digest(file, local, size)).await?;
         let finish = async {
             give_attributes(&staged.file, copy.attrs, existing.map(|old| (local, old)))?;
@@ -112,7 +127,16 @@ impl Copier<'_> {
         }
         (staged.file, staged.path) = (Arc::new(file), Some(path));
         let (blocks, _pause) = (Blocks::of(length), self.meter.watchdog.pause());
-        let kept = blocks.intact(source, blocks.local_digests(&staged.file, local)).await?;
+        let tracked = staged.arrived.take();
+        let intact = blocks.intact(source, blocks.local_digests(&staged.file, local)).await?;
+        let file = staged.file.clone();
+        let arrived = blocking(move || Arrived::read(&file, intact.unwrap_or(length))).await;
+        let mut arrived = arrived.map_err(|error| unwritable(local, error))?;
+        if intact.is_none() && arrived.sealed(partial).as_deref() != Some(partial) {
+            arrived = Arrived::default();
+        }
+        let kept = arrived.length;
+        staged.arrived = tracked.map(|_| Arc::new(arrived.into()));
         self.meter.add(0, kept);
         Ok(kept)
     }
@@ -124,6 +148,7 @@ impl Copier<'_> {
         range: Range<u64>,
         file: &Arc<File>,
         local: &Path,
+        arrived: Option<&Arc<std::sync::Mutex<Arrived>>>,
     ) -> Result<bool> {
         let source = match &copy.content {
             Content::Large(source) => source,
@@ -137,9 +162,13 @@ impl Copier<'_> {
         let file = &Mutex::new(file.clone());
         let write = |_, offset, data: bytes::Bytes| async move {
             let turn = file.lock().await;
-            let file = turn.clone();
-            let written = blocking(move || sys::fs::write_all_at(&file, &data, offset)).await;
-            written.map_err(|error| unwritable(local, error))
+            let (file, arrived) = (turn.clone(), arrived.cloned());
+            let write = move || {
+                sys::fs::write_all_at(&file, &data, offset)?;
+                arrived.inspect(|arrived| lock(arrived).add(offset, &data));
+                Ok(())
+            };
+            blocking(write).await.map_err(|error| unwritable(local, error))
         };
         Box::pin(self.pump(source, range, 1 << 20, write)).await
     }
@@ -150,7 +179,7 @@ impl Copier<'_> {
         let (size, old_size) = (copy.content.size(), file.metadata().map_err(failed)?.len());
         let shared = size.min(old_size);
         // The growth goes first: if the disk is full, the old content can still be had back whole.
-        let grew_touched = match self.write_local(copy, shared..size, &file, local).await {
+        let grew_touched = match self.write_local(copy, shared..size, &file, local, None).await {
             Ok(was_touched) => was_touched,
             Err(error) => {
                 let undone = file.set_len(old_size).map_err(|_| torn(error.clone()));
@@ -158,7 +187,7 @@ impl Copier<'_> {
             }
         };
         let rest = async {
-            let was_touched = self.write_local(copy, 0..shared, &file, local).await?;
+            let was_touched = self.write_local(copy, 0..shared, &file, local, None).await?;
             file.set_len(size).map_err(failed)?;
             self.check(copy, grew_touched || was_touched, local::digest(&file, local, size))
                 .await?;

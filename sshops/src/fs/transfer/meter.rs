@@ -8,8 +8,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use crate::fs::watchdog::Watchdog;
 use crate::util::lock;
 
-/// Bytes that may be under way: enough for 280 MiB/s at a 50 ms round trip.
-const IN_FLIGHT: usize = 14 << 20;
+/// Bytes that may be under way: enough for 320 MiB/s at a 50 ms round trip.
+const IN_FLIGHT: usize = 16 << 20;
 
 /// How far a [`Transfer`](super::Transfer) has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -47,6 +47,9 @@ pub struct Transferred {
     /// What replaced files may have lost, named as in [`Written`](super::Written).
     #[serde(deserialize_with = "super::serde_forms::unchecked")]
     pub unchecked: Vec<&'static str>,
+    /// The one file that was uploaded is also mounted elsewhere, as in [`Written`](super::Written).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mounted: bool,
     /// What is new, as paths below the copy. An empty directory is named with a final slash.
     #[serde(default)]
     pub added: Vec<String>,

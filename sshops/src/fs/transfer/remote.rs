@@ -11,7 +11,9 @@ use crate::fs::context::Fs;
 use crate::fs::watchdog::Watchdog;
 use crate::sftp::{Attrs, Express, Sftp};
 
-const EXPRESS_SESSIONS: usize = 2;
+/// OpenSSH's programs copy a session's whole backlog each time that it grows, so several short
+/// queues cost the host far less than one long one.
+const EXPRESS_SESSIONS: usize = 4;
 
 /// What a transfer will probably need beside its first session.
 #[derive(Clone, Copy)]
@@ -28,7 +30,7 @@ impl Need {
         match bytes >> 20 {
             0..4 => Self::Nothing,
             4..32 => Self::Sessions(3),
-            _ => Self::Sessions(6),
+            _ => Self::Sessions(7),
         }
     }
 }

@@ -13,6 +13,7 @@ use super::survey::{Survey, Surveyor};
 use super::tally::Tally;
 use super::{End, Transfer, Transferred, local, permit, prune};
 use crate::error::{Effect, Error, Result, bail};
+use crate::fs::attributes::MOUNTED;
 use crate::fs::context::Fs;
 use crate::policy::{Action, Operation, Outcome, Ticket, real_local_path};
 
@@ -105,12 +106,14 @@ impl Transfer {
         let Tally { files, bytes, added, updated, deleted, mut skipped, .. } = tally;
         skipped
             .sort_unstable_by(|a, b| (a.is_unchanged(), &a.path).cmp(&(b.is_unchanged(), &b.path)));
+        let mut unchecked = copier.unchecked();
         Ok(Transferred {
             files,
             bytes,
             duration: started.elapsed().as_millis() as f64 / 1000.0,
             skipped,
-            unchecked: copier.unchecked(),
+            mounted: unchecked.extract_if(.., |name| *name == MOUNTED).count() > 0,
+            unchecked,
             added: added.brief(),
             updated: updated.sorted(),
             deleted: deleted.brief(),

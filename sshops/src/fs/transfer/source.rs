@@ -184,6 +184,12 @@ impl Large<'_> {
         }
     }
 
+    /// Whether it is on a host, and so new that another write might leave its time as it is.
+    pub fn is_recent(&self) -> bool {
+        matches!(&self.origin, Origin::Remote { opened, started, .. }
+            if u64::from(opened.mtime) + SAME_SECOND >= *started)
+    }
+
     /// Whether it may have been written to since it was opened. To be asked behind the last read.
     pub async fn was_touched(&self) -> Result<bool> {
         match &self.origin {
@@ -191,10 +197,9 @@ impl Large<'_> {
                 let now = file.metadata().map_err(|error| unreadable(path, error))?;
                 Ok(sys::fs::stamp(&now) != *stamp)
             }
-            Origin::Remote { handle, opened, started, .. } => {
+            Origin::Remote { handle, opened, .. } => {
                 let now = current_attrs(handle, *opened).await?;
-                let is_recent = u64::from(opened.mtime) + SAME_SECOND >= *started;
-                Ok(is_recent || (now.size, now.mtime) != (opened.size, opened.mtime))
+                Ok(self.is_recent() || (now.size, now.mtime) != (opened.size, opened.mtime))
             }
         }
     }

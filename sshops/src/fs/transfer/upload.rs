@@ -147,8 +147,8 @@ impl Copier<'_> {
         }
         remove_staged(sftp, &staged.rivals).await;
         rename_into_place(staged.file, &target.path).await?;
-        lock(&self.unchecked)
-            .extend(staged.unchecked.into_iter().filter(|name| *name != attributes::MOUNTED));
+        let is_told = |name: &&str| alone || *name != attributes::MOUNTED;
+        lock(&self.unchecked).extend(staged.unchecked.into_iter().filter(is_told));
         Ok(kept)
     }
 
@@ -182,7 +182,7 @@ impl Copier<'_> {
         handle.path.clone_from(&at.path);
         let (blocks, _pause) = (Blocks::of(found.size), self.meter.watchdog.pause());
         let digests = fs.block_digests(sftp, &file.path, blocks.size, blocks.count);
-        let kept = blocks.intact(source, digests).await?;
+        let kept = blocks.intact(source, digests).await?.unwrap_or(0);
         self.meter.add(0, kept);
         Ok(kept)
     }
