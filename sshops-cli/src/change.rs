@@ -57,7 +57,7 @@ pub struct Make {
     #[arg(long)]
     sudo: bool,
     /// Act as this user
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     user: Option<String>,
     /// The time for one host, after which it reverts by itself [default: 1m]
     #[arg(long, value_parser = duration)]
@@ -82,6 +82,9 @@ pub struct List {
     /// Include the changes that other logins have made as root
     #[arg(long)]
     sudo: bool,
+    /// Include the changes that other logins have made as this user
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
 }
 
 #[derive(Args)]
@@ -97,6 +100,9 @@ pub struct TakeBack {
     /// Also look among the changes that other logins have made as root
     #[arg(long)]
     sudo: bool,
+    /// Also look among the changes that other logins have made as this user
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
 }
 
 pub async fn make(context: &Context, args: Make) -> Result<u8> {
@@ -143,14 +149,14 @@ pub async fn make(context: &Context, args: Make) -> Result<u8> {
 
 pub async fn list(context: &Context, args: List) -> Result<u8> {
     let list = context.client.host(&args.host.host).await?.changes();
-    let found = list.with(args.id, ListChanges::id).when(args.sudo, ListChanges::sudo).await?;
-    let found = fit_changes(found, context.cap);
+    let list = list.with(args.id, ListChanges::id).when(args.sudo, ListChanges::sudo);
+    let found = fit_changes(list.with(args.user, ListChanges::user).await?, context.cap);
     context.show(&found, |out| writeln!(out, "{}", changes_text(&found)))
 }
 
 pub async fn undo(context: &Context, args: TakeBack) -> Result<u8> {
-    let undo = context.client.undo([args.hosts], args.id);
-    show(context, undo.when(args.force, Undo::force).when(args.sudo, Undo::sudo).await?)
+    let undo = context.client.undo([args.hosts], args.id).when(args.force, Undo::force);
+    show(context, undo.when(args.sudo, Undo::sudo).with(args.user, Undo::user).await?)
 }
 
 fn show(context: &Context, rollout: Rollout) -> Result<u8> {

@@ -1,19 +1,66 @@
 //! `sshops exec`.
 
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
 use anyhow::Result;
+use clap::Args;
+use clap_complete::ArgValueCandidates;
 use console::{Term, style};
-use sshops::frontend::{self, ExecReport, Group, Optional, Recorder, signal_text, stop_text};
+use sshops::frontend::{
+    self, ExecReport, Group, MAX_OUTPUT, Optional, Recorder, signal_text, stop_text,
+};
 use sshops::sys::process::signal_number;
 use sshops::sys::terminal::Resizes;
 use sshops::{Chunk, Command, Error, ErrorKind, FanOut, Host, Output, Pty, Status};
 
-use crate::args::Exec;
+use crate::aliases::aliases;
+use crate::args::{Launch, duration};
 use crate::context::Context;
 use crate::output::{self, pass_on};
 use crate::wording::WORDING;
 use crate::{input, terminal};
+
+pub const HELP: &str = "Examples:
+  sshops exec snow \"docker ps\"
+  sshops exec snow --timeout 5m --cwd '~/app' make test
+  sshops exec snow --tty top
+  sshops exec 'web*,!web9' uptime
+  sshops exec 'web*' --concurrency 1 --fail-fast ./deploy
+
+Flags stand before the command's first word. On many hosts each gets a copy of a piped stdin, and
+equal results are grouped.
+
+Exit status: the command's own; 124 after --timeout; 128+N for signal N; 255 if it could not be run
+or was lost, or the server does not name the signal. On many hosts, the highest among those that
+were not skipped.";
+
+#[derive(Args)]
+pub struct Exec {
+    /// One host, a comma list or a pattern
+    #[arg(add = ArgValueCandidates::new(aliases))]
+    hosts: String,
+    #[command(flatten)]
+    launch: Launch,
+    /// Stop the command after this long: 500ms, 30s, 5m; a bare number is seconds
+    #[arg(long, value_parser = duration)]
+    timeout: Option<Duration>,
+    /// Give it a terminal, for programs such as top and vim
+    #[arg(short, long)]
+    tty: bool,
+    /// Send it byte for byte, for forced commands and hosts without a POSIX shell
+    #[arg(long)]
+    raw: bool,
+    /// Hosts at a time [default: 32]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<usize>,
+    /// Start no further host after a failure
+    #[arg(long)]
+    fail_fast: bool,
+    /// With --json, the bytes to show of each stream; on many hosts, of all together
+    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u64).range(1..=MAX_OUTPUT))]
+    max_output: Option<u64>,
+}
 
 const INPUT_CLOSED: &str = "the terminal's input was closed at the end of stdin, so any further \
                             prompt got no answer and may have taken its default. To answer \

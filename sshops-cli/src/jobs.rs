@@ -4,16 +4,58 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::{Args, Subcommand};
 use sshops::frontend::{JobQuery, Optional, Recorder, job_summary, printable, timestamp};
 use sshops::jobs::{GetStatus, Job, JobInfo, JobState};
 use sshops::{Command, Effect};
 
-use crate::args::{JobArg, JobCommand};
+use crate::args::{HostArg, Launch};
 use crate::context::Context;
 use crate::wording::WORDING;
 use crate::{input, output};
 
 const PAGE: usize = 1 << 20;
+
+#[derive(Args)]
+pub struct JobArg {
+    #[command(flatten)]
+    host: HostArg,
+    id: String,
+}
+
+#[derive(Subcommand)]
+pub enum JobCommand {
+    /// Start a job, and print its id
+    Start {
+        #[command(flatten)]
+        host: HostArg,
+        /// Read stdin to its end first, and give it to the job
+        #[arg(long)]
+        stdin: bool,
+        #[command(flatten)]
+        launch: Launch,
+    },
+    /// Show a job's state and the end of its log
+    Show {
+        #[command(flatten)]
+        job: JobArg,
+        /// Show the log from this byte on
+        #[arg(long)]
+        offset: Option<u64>,
+    },
+    /// Follow a job's log, and exit with its code (143 if stopped, 255 if lost)
+    Wait {
+        #[command(flatten)]
+        job: JobArg,
+        /// Only wait until a line matches; exit with 1 if the job ends without one
+        #[arg(long = "for", value_name = "REGEX")]
+        wait_for: Option<String>,
+    },
+    /// Stop a job and all its processes
+    Stop(JobArg),
+    /// List the jobs on a host
+    List(HostArg),
+}
 
 pub async fn run(context: &Context, command: JobCommand) -> Result<u8> {
     let find =

@@ -5,7 +5,6 @@ mod args;
 mod change;
 mod context;
 mod diagnosis;
-mod editor;
 mod exec;
 mod files;
 mod forward;
@@ -16,7 +15,6 @@ mod manual;
 mod output;
 mod shell;
 mod terminal;
-mod transfer;
 mod tunnel;
 mod wording;
 

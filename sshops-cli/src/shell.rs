@@ -3,15 +3,29 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
+use clap::Args;
 use futures::StreamExt;
 use sshops::Command;
 use sshops::frontend::{Optional, invalid};
 use tokio_util::io::{ReaderStream, StreamReader};
 use tokio_util::sync::CancellationToken;
 
-use crate::args::LoginShell;
+use crate::args::Target;
 use crate::context::Context;
 use crate::{exec, input, output};
+
+pub const HELP: &str = "Enter and then ~. leaves, also when the link is dead. ~~ types one ~.
+
+Exit status: the shell's own; 255 if it could not be started, was lost, or was left with ~.";
+
+#[derive(Args)]
+pub struct LoginShell {
+    #[command(flatten)]
+    target: Target,
+    /// Start in this directory
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<String>,
+}
 
 pub async fn run(context: &Context, args: LoginShell) -> Result<u8> {
     if context.json {

@@ -3,13 +3,34 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::Args;
 use sshops::frontend::{TunnelsReport, tunnel_line};
 use sshops::tunnel::Tunnel;
 
-use crate::args::Tunnels;
+use crate::args::HostArg;
 use crate::context::Context;
-use crate::forward::Forward;
+use crate::forward::{Forward, Listen};
 use crate::output;
+
+pub const HELP: &str = "Examples:
+  sshops tunnel snow -L 5432:localhost:5432
+  sshops tunnel snow -L 2375:/var/run/docker.sock -D 1080";
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("forwards").required(true).multiple(true))]
+pub struct Tunnels {
+    #[command(flatten)]
+    host: HostArg,
+    /// Listen here: [BIND:]PORT:HOST:PORT or [BIND:]PORT:SOCKET
+    #[arg(short = 'L', value_name = "SPEC", group = "forwards")]
+    local: Vec<Forward>,
+    /// Listen on the host, in the same forms
+    #[arg(short = 'R', value_name = "SPEC", group = "forwards")]
+    remote: Vec<Forward>,
+    /// Run a SOCKS5 proxy here: [BIND:]PORT
+    #[arg(short = 'D', value_name = "SPEC", group = "forwards")]
+    socks: Vec<Listen>,
+}
 
 pub async fn run(context: &Context, args: Tunnels) -> Result<u8> {
     let host = context.client.host(args.host.host).await?;

@@ -36,3 +36,19 @@ fn an_interrupt_reverts_at_once() {
     assert_eq!(child.wait().unwrap().code(), Some(130));
     eventually("the revert", || !server.home().join("a").exists());
 }
+
+#[test]
+fn user_finds_the_changes_that_were_made_as_that_user() {
+    let setup = "mkdir $DIR/own; echo app:x:4242:4242::$DIR/own:/bin/false >>/etc/passwd
+        chown 4242 $DIR/own";
+    let server = start!(Server::builder().sudoer().setup(setup));
+    let file = format!("{}/own/a", server.dir().display());
+    let args = ["--json", "change", "snow", "--user", "app", "--write", &file, "-"];
+    let id = sshops(&server, &args).exits(0).json()["id"].take();
+    let id = id.as_str().unwrap();
+    // Another login has no pointer to it.
+    server.inside("find $REMOTE_HOME -name '*.as' -delete");
+    sshops(&server, &["undo", "snow", id]).complains(1, &["error[not_found]"]);
+    assert!(sshops(&server, &["changes", "snow", "--user", "app"]).ok().starts_with(id));
+    assert!(sshops(&server, &["undo", "snow", id, "--user", "app"]).ok().contains("reverted"));
+}

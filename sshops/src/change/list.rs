@@ -82,6 +82,11 @@ impl ListChanges {
         Self { elevation: Some(Elevation::root()), ..self }
     }
 
+    /// Also looks at the changes that other logins have made as this user.
+    pub fn user(self, name: impl Into<String>) -> Self {
+        Self { elevation: Some(Elevation::user(name)), ..self }
+    }
+
     async fn run(self) -> Result<Changes> {
         let target = Target::new(self.host.clone(), self.elevation);
         let operation =

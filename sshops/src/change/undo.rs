@@ -77,6 +77,12 @@ impl<On> Undo<On> {
         self.request.elevation = Some(Elevation::root());
         self
     }
+
+    /// Also looks among the changes that other logins have made as this user.
+    pub fn user(mut self, name: impl Into<String>) -> Self {
+        self.request.elevation = Some(Elevation::user(name));
+        self
+    }
 }
 
 /// A host that has the change, and a ticket that the policy has not denied.

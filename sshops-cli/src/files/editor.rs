@@ -7,7 +7,7 @@ use sshops::frontend::Optional;
 use sshops::fs::{Fs, Write, Written};
 use sshops::{Error, ErrorKind, sys};
 
-use crate::args::Saving;
+use super::args::Saving;
 use crate::context::Context;
 
 pub async fn edit(context: &Context, fs: &Fs, path: &str, saving: Saving) -> Result<Written> {

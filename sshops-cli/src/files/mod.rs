@@ -1,5 +1,9 @@
 //! The file commands.
 
+mod args;
+mod editor;
+mod transfer;
+
 use anyhow::Result;
 use console::style;
 use sshops::frontend::{
@@ -11,9 +15,11 @@ use sshops::fs::{
     Stat, Write, Written,
 };
 
-use crate::args::{FileCommand, HostArg, Target};
+pub use args::FileCommand;
+
+use crate::args::{HostArg, Target};
 use crate::context::Context;
-use crate::{editor, input, output};
+use crate::{input, output};
 
 /// `read` holds this much at a time.
 const PAGE: u64 = 16 << 20;
