@@ -177,7 +177,7 @@ fn explain(host: &str, ended: &Output) -> Result<()> {
             output::note(format!("{host}: the command was ended by {}", signal_text(name)))
         }
         Status::TimedOut => {
-            let message = format!("{host}: the command timed out; {}", stop_text(ended));
+            let message = format!("{host}: {}", frontend::time_out_text(ended));
             output::error(&WORDING.report(&Error::new(ErrorKind::Timeout, message)), false)
         }
         Status::Cancelled if !ended.stopped() => {

@@ -348,6 +348,14 @@ impl Output {
         failure.map_or(Ok(self), |error| Err(error.with_output(self.clone()).on_host(&self.host)))
     }
 
+    /// What became of the command, if the server closed its session with no exit status.
+    pub(crate) fn closed_by_server(&self) -> Option<&'static str> {
+        self.closed_by_server.then_some(match self.status {
+            Status::TimedOut => "printed nothing for longer than the server's ChannelTimeout",
+            _ => "had its session closed with no exit status, so its outcome is unknown",
+        })
+    }
+
     pub(crate) fn failure(&self, subject: &str) -> Option<Error> {
         let kind = match self.status {
             Status::Exited(0) => return None,
@@ -359,7 +367,8 @@ impl Output {
             self.stopped || matches!(self.status, Status::Exited(_) | Status::Signalled(_));
         let said = excerpt(self.stderr());
         let colon = if said.is_empty() { "" } else { ": " };
-        let error = Error::new(kind, format!("{subject} {}{colon}{said}", self.status));
+        let ending = self.closed_by_server().map_or(self.status.to_string(), str::to_owned);
+        let error = Error::new(kind, format!("{subject} {ending}{colon}{said}"));
         Some(error.with_effect(if is_over { Effect::Happened } else { Effect::Unknown }))
     }
 }

@@ -8,7 +8,7 @@ use futures::stream::{self, StreamExt};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, ErrorKind, Result, bail};
 use crate::exec::{self, LoginShell, Script};
 use crate::known_hosts::{self, KnownHosts, ServerKey};
 use crate::policy::{Action, Decision, Operation};
@@ -168,6 +168,17 @@ pub(crate) async fn log_in_anew(peer: &Arc<Peer>) -> Result<Lease> {
     Ok(lease)
 }
 
+/// Only a command shows that a password has expired. An account without a shell is no failure.
+async fn try_shell(peer: &Arc<Peer>, lease: &Lease) -> Result<&'static str> {
+    let mut script = Script::new("check", "succeed");
+    (script.spec.only_on, script.spec.harmless) = (Some(Arc::clone(lease)), true);
+    match script.run(peer, 0).await {
+        Err(error) if error.kind() == ErrorKind::Auth => Err(error),
+        Err(_) => Ok("granted, but no POSIX shell started"),
+        Ok(_) => Ok("granted"),
+    }
+}
+
 fn switch_to(peer: &Peer, lease: &Lease) {
     exec::forget_facts(peer);
     peer.switch_to(lease);
@@ -227,11 +238,12 @@ impl Host {
             self.peer.credentials().refusals.pardon(self.peer.config(), Use::Login);
             let (lease, started) = (log_in_anew(&self.peer).await?, Instant::now());
             lease.session(self.peer.operation_timeout()).await?;
+            let detail = try_shell(&self.peer, &lease).await?;
             switch_to(&self.peer, &lease);
             Ok(Step {
                 host: self.name().to_owned(),
                 name: "session",
-                detail: "granted".to_owned(),
+                detail: detail.to_owned(),
                 ms: milliseconds(started),
             })
         };

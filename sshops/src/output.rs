@@ -17,11 +17,12 @@ pub enum Status {
     Exited(u32),
     /// This signal ended it. The name has no `SIG`, as in `TERM`.
     Signalled(String),
-    /// It ran past its time-out. [`Output::stopped`] says whether it is known to be gone.
+    /// It ran past its time-out, or was quiet for longer than the server's `ChannelTimeout`.
+    /// [`Output::stopped`] says whether it is known to be gone.
     TimedOut,
     /// [`Child::stop`](crate::Child::stop) or [`Client::close`](crate::Client::close) ended it.
     Cancelled,
-    /// The connection ended first. The command may have finished, or may still be running.
+    /// The connection or the session ended first. The command may have finished, or may still be running.
     Lost,
 }
 
@@ -128,6 +129,9 @@ pub struct Output {
     pub(crate) host: String,
     pub(crate) status: Status,
     pub(crate) stopped: bool,
+    /// The server closed the channel and sent no exit status.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) closed_by_server: bool,
     pub(crate) left_open: bool,
     pub(crate) left_writing: bool,
     pub(crate) duration: Duration,

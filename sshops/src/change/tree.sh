@@ -148,7 +148,12 @@ record_outcome() {
 }
 
 mount_points() {
-    { cat /proc/self/mounts || mount -p; } 2>/dev/null | awk '{ gsub(/\\040/, " ", $2); print $2 }'
+    if [ -r /proc/self/mounts ]; then
+        awk '{ gsub(/\\040/, " ", $2); print $2 }' /proc/self/mounts
+    else
+        # "DEVICE on PATH (OPTIONS)", and on OpenBSD "type NAME" before the options.
+        PATH=$PATH:/sbin mount | sed -e "s| ([^(]*\$||" -e "s| type [^ ]*\$||" -e "s|^.* on /|/|"
+    fi
 }
 
 # What has been mounted since was not created by the change, and must not be deleted.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::approach::{Approach, Entry};
 use super::guess;
 use super::script::{Dialog, Script};
 use super::spec::Spec;
@@ -85,7 +86,10 @@ impl Askpass {
             .timeout(limit);
         script.spec.queue_until = Some(until);
         let nothing_ran = |error: Error| error.with_effect(Effect::Nothing);
-        let mut helper = script.talk(peer).await.map_err(nothing_ran)?;
+        let mut helper = match script.talk(peer).await {
+            Err(_) if Approach::of(peer).entry == Entry::Confined => return Ok((None, None)),
+            helper => helper.map_err(nothing_ran)?,
+        };
         let place = helper.line().await.map_err(|error| {
             let kind = if error.kind() == ErrorKind::Io { ErrorKind::Sudo } else { error.kind() };
             nothing_ran(error.with_kind(kind))

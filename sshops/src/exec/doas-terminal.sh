@@ -1,8 +1,6 @@
-# shellcheck shell=sh disable=SC2154,SC2086,SC2016
+# shellcheck shell=sh disable=SC2154,SC2086
 # A second session, whose terminal is only there for doas to read the password from. doas goes on
 # in the background after it has closed. The streams are the FIFOs of doas-relay.sh, in $_dir.
-set -- -c 'export SHELL="$1" SSHOPS_HOME="$2"; exec "$1" -c "$3"' \
-    sshops "$_shell" "$_home" "$_c" "$_label"
 _detach=$(command -v setsid)
 (
     trap "" HUP

@@ -32,6 +32,6 @@ pub(super) fn terminal_spec(variables: &str, directory: &str, limit: Duration) -
         input: Input::Open,
         purpose: Purpose::Control,
         timeout: Some(limit),
-        ..Spec::new(Program::Script(format!("{variables} _dir={}\n{script}", word(directory))))
+        ..Spec::new(Program::Script(format!("{variables};_dir={}\n{script}", word(directory))))
     }
 }

@@ -37,6 +37,8 @@ pub(crate) struct Duplex {
     pub left_open: bool,
     /// And something was still writing to them.
     pub left_writing: bool,
+    /// The status is `Lost` because the server closed the channel, not because the link failed.
+    pub closed_without_status: bool,
 }
 
 impl Duplex {
@@ -49,6 +51,7 @@ impl Duplex {
             end: None,
             left_open: false,
             left_writing: false,
+            closed_without_status: false,
         }
     }
 
@@ -102,6 +105,7 @@ impl Duplex {
                 Event::Signalled(name) => self.exit = Some((Status::Signalled(name), Tail::new())),
                 Event::Eof => self.at_eof = true,
                 Event::Closed => {
+                    self.closed_without_status = self.exit.is_none();
                     self.end = Some(self.exit.take().map_or(Status::Lost, |(status, _)| status))
                 }
                 // An exit status can overtake output, so alone it does not make a whole result.

@@ -1,13 +1,14 @@
-# shellcheck shell=sh disable=SC2154,SC2016
-# Starts the bootstrap line $_c again, as $_user, in the shell $_shell. sudo reads stdin only after
-# it has printed the prompt marker. $_label is there for the host's log.
-set -- -c 'export SHELL="$1" SSHOPS_HOME="$2"; exec "$1" -c "$3"' \
-    sshops "$_shell" "$_home" "$_c" "$_label"
+# shellcheck shell=sh disable=SC2154
+# Runs sh with this script's arguments as $_user. sudo reads stdin only after it has printed the
+# prompt marker.
 if command -v sudo >/dev/null 2>&1; then
     _prompt=$(_mark password) || exit
     exec sudo -S -p "$_prompt" -u "$_user" -- sh "$@"
 fi
-[ "$(id -u)" != 0 ] || ! command -v su >/dev/null 2>&1 || exec su -s /bin/sh -- "$_user" "$@"
+# Elsewhere, as on FreeBSD and macOS, su cannot be told which shell to use.
+case $(id -u)/$(uname) in 0/Linux | 0/OpenBSD)
+    ! command -v su >/dev/null 2>&1 || exec su -s /bin/sh -- "$_user" "$@" ;;
+esac
 command -v doas >/dev/null 2>&1 || { _mark nosudo; exit 127; }
 case $(LC_ALL=C doas -n -u "$_user" -- sh -c : 2>&1 </dev/null) in
 *"tion required"*) ;;

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::time::timeout;
 
+use super::approach::Approach;
 use super::script::Script;
 use crate::error::{Effect, ErrorKind, Result, bail, err};
 use crate::pool::{Kept, Peer};
@@ -54,9 +55,10 @@ pub(crate) async fn facts(peer: &Arc<Peer>) -> Result<Option<Arc<Facts>>> {
     Ok(lock(&known.facts).insert(facts).clone())
 }
 
-/// After a new login, which may see another home or other tools.
+/// After a new login, which may see another home, shell or tools.
 pub(crate) fn forget_facts(peer: &Peer) {
     *lock(&peer.state::<Known>().facts) = None;
+    Approach::default().remember(peer);
 }
 
 async fn probe(peer: &Arc<Peer>) -> Result<Facts> {

@@ -4,21 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
-use super::doas;
-use super::duplex::{Chunk, Duplex};
+use super::approach::{Approach, Entry, FILLER};
+use super::duplex::Chunk;
 use super::elevation::Elevation;
 use super::framed::{Framed, Item};
 use super::no_start::{self, late};
 use super::shell::{Dialect, LoginShell, StartTime};
 use super::spec::{Input, Program, Spec};
 use super::sudo::{self, Offer};
-use super::tail::Patience;
-use super::wrapper::{self, MAX_REQUEST, Wrapper};
-use crate::error::{Effect, Error, ErrorKind, Result, bail, err};
+use super::wrapper::{MAX_REQUEST, Wrapper};
+use super::{bootstrap, doas};
+use crate::error::{Error, Result, bail};
 use crate::output::Status;
-use crate::pool::{Lease, Peer, Purpose, Session};
+use crate::pool::{Lease, Peer};
 use crate::quote;
 use crate::secret::Secret;
 use crate::text::LastBytes;
@@ -27,7 +27,8 @@ use crate::util::{deadline, random_hex};
 
 /// Up to this much stdin goes out as soon as the server takes any.
 const EAGER_INPUT: usize = 16 << 10;
-const RESENDS: usize = 8;
+/// A host that has not got through its start-up files by then may be waiting for input.
+const SILENCE: Duration = Duration::from_secs(3);
 const ALIVE_LIMIT: Duration = Duration::from_secs(3);
 
 /// A command's channel, and how far its start has come.
@@ -53,127 +54,41 @@ impl Process {
     }
 }
 
-/// Returns once the command runs, or may be running. An error means that nothing ran.
-///
-/// It is boxed because doas starts a session from within it.
-pub(super) fn start<'a>(peer: &'a Arc<Peer>, spec: &'a Spec) -> BoxFuture<'a, Result<Process>> {
-    Box::pin(async {
-        let mut slot = Slot::new(peer);
-        slot.start(spec).await?;
-        slot.take().ok_or_else(|| err!(Io, "the command's channel is gone"))
-    })
+pub(super) enum Launched {
+    /// Or may be running.
+    Running,
+    /// Nothing ran, but it may in a new session.
+    TryWith(Approach),
 }
 
-/// Holds a command while it starts, so that a caller who gives up can still stop it.
-pub(super) struct Slot {
-    peer: Arc<Peer>,
-    process: Option<Process>,
-    runtime: tokio::runtime::Handle,
-}
+/// Starts a command in a session of its own.
+type Start = for<'a> fn(&'a Arc<Peer>, &'a Spec) -> BoxFuture<'a, Result<Process>>;
 
-impl Slot {
-    pub fn new(peer: &Arc<Peer>) -> Self {
-        Self { peer: peer.clone(), process: None, runtime: tokio::runtime::Handle::current() }
-    }
-
-    /// The command, if it has been sent.
-    pub fn take(&mut self) -> Option<Process> {
-        self.process.take_if(|process| process.sent_at.is_some())
-    }
-
-    /// As [`start`].
-    pub async fn start(&mut self, spec: &Spec) -> Result<()> {
-        let limit = spec.start_limit.or(spec.timeout).unwrap_or(self.peer.operation_timeout());
-        let mut resends = 0;
-        loop {
-            self.process = None;
-            let launched = Box::pin(self.try_once(spec, limit)).await;
-            let Err(error) = launched else { return Ok(()) };
-            let Some(process) = &self.process else {
-                return Err(error.with_effect(Effect::Nothing));
-            };
-            match error.kind() {
-                // The caller reads the same ending from the process, and stops it after a time-out.
-                ErrorKind::Disconnected | ErrorKind::Timeout if process.sent_at.is_some() => {
-                    return Ok(());
-                }
-                ErrorKind::Disconnected
-                    if resends < RESENDS
-                        && process.password.is_none()
-                        && spec.only_on.is_none() =>
-                {
-                    resends += 1;
-                    continue;
-                }
-                ErrorKind::Timeout => process.lease().mark_suspect(),
-                _ => {}
-            }
-            // Whatever was sent, its shell has ended without starting it.
-            drop(self.take());
-            return Err(error.with_effect(Effect::Nothing));
-        }
-    }
-
-    async fn try_once(&mut self, spec: &Spec, limit: Duration) -> Result<()> {
-        let peer = &self.peer;
-        if peer.closing().is_cancelled() && spec.purpose != Purpose::Control {
-            bail!(Disconnected, "the client has been closed; nothing ran");
-        }
-        let wait = spec.queue_until.map_or(limit, |until| until - Instant::now());
-        let session: Session = match &spec.only_on {
-            Some(member) => member.session(wait).await?,
-            None => peer.session(spec.purpose, wait).await?,
-        };
-        let connection = &session.lease.connection;
-        if let Some(option) = spec.wrapper_option().filter(|_| !connection.posix) {
-            bail!(
-                Unsupported,
-                "{option} needs a POSIX shell, and this host ({}) has none. Plain commands work",
-                connection.software
-            );
-        }
-        let (raw, nonce) = (spec.raw || !connection.posix, random_hex(8));
-        let mut duplex = Duplex::new(session);
-        duplex.patience = (!raw).then(|| Patience::for_daemons(peer.window()));
-        let process = self.process.insert(Process {
-            framed: Framed::new(duplex, (!raw).then_some(&nonce)),
-            raw,
-            elevation: Elevation::needed(spec.elevation.as_ref(), peer),
-            sent_at: None,
-            input_sent: false,
-            password: None,
-        });
-        Launch { peer, process, spec, until: deadline(limit), offer: None }.run(&nonce).await
-    }
-}
-
-impl Drop for Slot {
-    /// A sudo whose prompt meets the end of its input counts as a failed login, towards locking the
-    /// account. One that is killed does not.
-    fn drop(&mut self) {
-        let Some(mut process) = self.process.take_if(|process| process.elevation.is_some()) else {
-            return;
-        };
-        let kill = async move {
-            process.writer().signal("KILL").await;
-            while !matches!(process.framed.next().await, Item::End(_)) {}
-        };
-        self.peer
-            .spawn_on(&self.runtime, async { _ = timeout(Duration::from_secs(1), kill).await });
-    }
-}
-
-struct Launch<'a> {
+pub(super) struct Launch<'a> {
     peer: &'a Arc<Peer>,
     process: &'a mut Process,
     spec: &'a Spec,
     until: Instant,
     /// The password that sudo has been sent, until its verdict.
     offer: Option<Offer>,
+    approach: Approach,
+    /// For the terminal that doas needs.
+    start: Start,
 }
 
-impl Launch<'_> {
-    async fn run(&mut self, nonce: &str) -> Result<()> {
+impl<'a> Launch<'a> {
+    pub fn new(
+        peer: &'a Arc<Peer>,
+        process: &'a mut Process,
+        spec: &'a Spec,
+        limit: Duration,
+        approach: Approach,
+        start: Start,
+    ) -> Self {
+        Self { peer, process, spec, until: deadline(limit), offer: None, approach, start }
+    }
+
+    pub async fn run(&mut self, nonce: &str) -> Result<Launched> {
         let (writer, host) = (self.process.writer().clone(), self.peer.config());
         self.in_time(async {
             for (name, value) in host.environment() {
@@ -188,7 +103,10 @@ impl Launch<'_> {
             self.in_time(writer.pty(&pty.term, pty.columns, pty.rows)).await?;
             self.granted("a terminal. Leave out pty, or see PermitTTY in its sshd_config").await?;
         }
-        if self.process.raw { self.raw().await } else { self.wrapped(nonce).await }
+        match self.process.raw {
+            true => self.raw().await.map(|()| Launched::Running),
+            false => self.wrapped(nonce).await,
+        }
     }
 
     async fn raw(&mut self) -> Result<()> {
@@ -217,43 +135,99 @@ impl Launch<'_> {
         self.granted("to run commands").await
     }
 
-    async fn wrapped(&mut self, nonce: &str) -> Result<()> {
+    /// Sends the exec request, and says whether that held the first stage.
+    async fn request(&mut self, wrapper: &Wrapper) -> Result<bool> {
         let (spec, lease) = (self.spec, self.process.lease());
-        let needs_session = !lease.connection.software.contains("OpenSSH");
-        let wrapper = Wrapper::new(spec, nonce, self.process.elevation.as_ref(), needs_session);
         // Until a shell is known to take it, the command waits for `ready`: a forced command must
-        // not get it, and if the connection ends first, nothing ran.
-        let shell = lease.state::<LoginShell>();
-        // Behind a slow rc file it waits too, so that a time-out there leaves nothing to stop.
-        let may_go_ahead =
-            lease.outlives_sessions() && (spec.harmless || !StartTime::is_slow(self.peer));
-        let known = shell.0.get().copied().filter(|_| may_go_ahead);
+        // not get it, and if the connection ends first, nothing ran. Behind a slow rc file it waits
+        // too, so that a time-out there leaves nothing to stop.
+        let is_prompt = !StartTime::is_slow(self.peer) && !self.approach.feeds_rc;
+        let may_go_ahead = lease.outlives_sessions() && (spec.harmless || is_prompt);
+        let known = lease.state::<LoginShell>().0.get().copied().filter(|_| may_go_ahead);
         let dialect = known.or(spec.harmless.then_some(Dialect::Other));
-        let with_stage = dialect.and_then(|dialect| wrapper.request_with_stage(dialect));
-        let (eager, mut requested) = (with_stage.is_some(), Instant::now());
-        match with_stage {
-            Some(request) => self.send_stage(&wrapper, 0, Some(&request)).await?,
-            None => _ = self.in_time(self.process.writer().exec(&wrapper.request())).await?,
+        if let Some(request) = dialect.and_then(|dialect| wrapper.request_with_stage(dialect)) {
+            return self.send_stage(wrapper, 0, Some(&request)).await.map(|()| true);
         }
-        let (mut shells, mut _lent_terminal) = (0, None);
+        self.in_time(self.process.writer().exec(&wrapper.request())).await?;
+        if self.approach.feeds_rc {
+            self.in_time(self.process.writer().data(FILLER)).await?;
+        }
+        Ok(false)
+    }
+
+    /// When to stop waiting for the first `ready`, and find out whether something waits for input.
+    fn end_of_silence(&self) -> Instant {
+        let half = (self.until - Instant::now()) / 2;
+        deadline(SILENCE.min(half).max(SILENCE / 3) + 2 * StartTime::of(self.peer))
+    }
+
+    /// As `ssh -n` does from the start. A `read` in an rc file then returns, and a program that runs
+    /// in the shell's place ends.
+    async fn end_input(&self) -> Result<bool> {
+        let writer = self.process.writer();
+        match self.spec.pty {
+            Some(_) => self.in_time(writer.data("\x04")).await,
+            None => self.in_time(writer.eof()).await,
+        }
+    }
+
+    /// What the login shell's `ready` marker shows. Gives another approach if this one will not do.
+    fn learn(&self, mark: &str, input_ended: bool) -> Option<Approach> {
+        let mut next = self.approach;
+        next.feeds_rc |= input_ended;
+        if next.entry == Entry::Direct && bootstrap::is_restricted(mark) {
+            return Some(Approach { entry: Entry::ShOnPath, is_restricted: true, ..next });
+        }
+        next.remember(self.peer);
+        input_ended.then_some(next)
+    }
+
+    async fn wrapped(&mut self, nonce: &str) -> Result<Launched> {
+        let (spec, lease) = (self.spec, self.process.lease());
+        if let Some(option) = spec.option_needing_sh()
+            && self.approach.entry == Entry::Confined
+        {
+            self.approach.remember(self.peer);
+            return Err(no_start::confined(option));
+        }
+        let needs_session = !lease.connection.software.contains("OpenSSH");
+        let elevation = self.process.elevation.as_ref();
+        let wrapper = Wrapper::new(spec, nonce, elevation, self.approach, needs_session);
+        let mut requested = Instant::now();
+        let eager = self.request(&wrapper).await?;
+        let mut silence = (!eager && !self.approach.feeds_rc).then(|| self.end_of_silence());
+        let (mut shells, mut granted, mut input_ended, mut _lent_terminal) =
+            (0, false, false, None);
         let relay = format!(".sshops-doas-{}", random_hex(6));
         loop {
-            match self.next().await? {
+            let until = silence.filter(|_| shells == 0).unwrap_or(deadline(Duration::MAX));
+            let Ok(item) = timeout_at(until, self.next()).await else {
+                (silence, input_ended) = (None, self.end_input().await?);
+                continue;
+            };
+            match item? {
                 Item::Mark(mark) => match mark.split(' ').next().unwrap_or_default() {
                     "ready" => {
                         if shells == 0 {
                             StartTime::record(self.peer, requested.elapsed());
+                            if let Some(next) = self.learn(&mark, input_ended) {
+                                return Ok(Launched::TryWith(next));
+                            }
                         }
                         self.offer.take().into_iter().for_each(Offer::accepted);
                         self.process.framed.noise.clear();
                         (self.process.framed.awaits_doas, _lent_terminal) = (false, None);
                         if shells == 0 && !eager {
-                            shell.0.get_or_init(|| wrapper::dialect(&mark));
+                            let shell = self.process.lease().state::<LoginShell>();
+                            shell.0.get_or_init(|| bootstrap::dialect(&mark));
                         }
                         if shells > 0 || !eager {
                             self.send_stage(&wrapper, shells, None).await?;
                         }
                         shells += 1;
+                    }
+                    "unread" if shells == 1 => {
+                        Approach { feeds_rc: false, ..self.approach }.remember(self.peer)
                     }
                     "password" if self.process.elevation.is_some() && shells == 1 => {
                         self.send_password().await?
@@ -266,7 +240,7 @@ impl Launch<'_> {
                     }
                     "nosudo" => return Err(sudo::missing()),
                     "nocwd" => return Err(self.bad_cwd().await),
-                    "start" => return Ok(()),
+                    "start" => return Ok(Launched::Running),
                     _ => {}
                 },
                 Item::Granted(false)
@@ -280,12 +254,28 @@ impl Launch<'_> {
                     "the server could not start a process, or refuses to run commands. Check the \
                      user's process limit and the server's log"
                 ),
-                Item::End(Status::Lost) => return Err(self.lost()),
-                Item::End(_) => return Err(self.ended_early(shells)),
-                Item::Granted(true) => requested = Instant::now(),
+                Item::End(Status::Lost) if shells > 0 || !self.has_answered(granted) => {
+                    return Err(self.lost());
+                }
+                Item::End(status) => {
+                    let said = self.process.framed.noise.excerpt();
+                    let has_failed = shells == 0 && matches!(status, Status::Exited(1..));
+                    let next = self.approach.after_failure(&said).filter(|_| has_failed);
+                    return next.map(Launched::TryWith).ok_or_else(|| self.ended_early(shells));
+                }
+                Item::Granted(true) => (requested, granted) = (Instant::now(), true),
                 Item::Output(_) => {}
             }
         }
+    }
+
+    /// Whether the end of a session with no exit status is all the answer that there will be. Many
+    /// devices send none, and some hang up after each command.
+    fn has_answered(&self, granted: bool) -> bool {
+        let (framed, connection) = (&self.process.framed, &self.process.lease().connection);
+        let has_spoken = !framed.noise.excerpt().is_empty();
+        let is_device = !connection.software.contains("OpenSSH") && !connection.is_dropbear();
+        is_device && (has_spoken || granted && framed.duplex.closed_without_status)
     }
 
     fn ended_early(&mut self, shells: usize) -> Error {
@@ -318,6 +308,9 @@ impl Launch<'_> {
             self.in_time(writer.exec(request)).await?;
         } else if let Some(line) = wrapper.stage_line(index) {
             self.in_time(writer.data(line)).await?;
+        }
+        if let Some(filler) = wrapper.filler_after(index) {
+            self.in_time(writer.data(filler)).await?;
         }
         if wrapper.is_last(index) { self.send_eager_input().await } else { Ok(()) }
     }
@@ -369,7 +362,7 @@ impl Launch<'_> {
         let limit = self.until - Instant::now();
         let spec = doas::terminal_spec(&wrapper.elevation_variables, directory, limit);
         let lend = async {
-            let session = start(self.peer, &spec).await;
+            let session = (self.start)(self.peer, &spec).await;
             let mut session = session
                 .map_err(|error| error.context("doas needs a terminal to read the password"))?;
             let mut printed = LastBytes::default();
@@ -418,7 +411,7 @@ impl Launch<'_> {
         next.map_err(|_| late(&self.process.framed.noise.excerpt()))
     }
 
-    fn in_time<F: Future>(&self, work: F) -> impl Future<Output = Result<F::Output>> + use<F> {
+    fn in_time<F: Future>(&self, work: F) -> impl Future<Output = Result<F::Output>> + use<'a, F> {
         let work = timeout_at(self.until, work);
         async { work.await.map_err(|_| late("")) }
     }

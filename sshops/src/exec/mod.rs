@@ -1,6 +1,8 @@
 //! Runs commands and our own scripts: wraps them, serves sudo, streams their output, stops them.
 
+mod approach;
 mod askpass;
+mod bootstrap;
 mod child;
 mod doas;
 mod duplex;
@@ -16,6 +18,7 @@ mod reply;
 mod runner;
 mod script;
 mod shell;
+mod slot;
 mod spec;
 mod stop;
 mod sudo;
@@ -41,4 +44,4 @@ pub use spec::{Pty, Sudo};
 pub(crate) use stop::{Whom, stop_processes};
 pub(crate) use sudo::{Offer, mask_password};
 pub(crate) use supervise::{OnEnd, Plumbing, Started};
-pub(crate) use wrapper::{ENTER_SOME_DIRECTORY, compact};
+pub(crate) use wrapper::{ENTER_SOME_DIRECTORY, EXEC_LOGIN_SHELL, compact, login_script};

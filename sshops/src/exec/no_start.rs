@@ -7,17 +7,35 @@ use crate::error::{Error, ErrorKind, err};
 pub(super) fn ended_early(said: &str, shells: usize, is_elevated: bool, user: &str) -> Error {
     match shells {
         _ if is_out_of_processes(said) => out_of_processes(said),
+        0 if has_expired(said) => err!(
+            Auth,
+            "the password of {user} has expired, and the host runs nothing until it is changed. Log \
+             in at a terminal to set a new one. The host said: {said}"
+        ),
         0 => err!(
             Unsupported,
-            "no POSIX shell started, so the command did not run. An account for SFTP alone \
-                 runs none; a forced command or another kind of shell needs an exec with raw. The \
-                 host said: {said}"
+            "no POSIX shell started, so the command did not run. A forced command or a device needs \
+             an exec with raw. An account for SFTP alone runs no commands, nor does one whose rc \
+             file exits or execs another program. The host said: {}",
+            if said.is_empty() { "nothing" } else { said }
         ),
         1 if is_elevated => {
             sudo::refusal(said, user).unwrap_or_else(|| err!(Sudo, "sudo failed: {said}"))
         }
         _ => err!(CommandFailed, "the shell ended before the command could start: {said}"),
     }
+}
+
+/// sshd's own words, which no locale changes.
+fn has_expired(said: &str) -> bool {
+    said.contains("WARNING: Your password has expired")
+}
+
+pub(super) fn confined(option: &str) -> Error {
+    err!(
+        Unsupported,
+        "{option} needs sh, which this account's restricted shell may not start. Plain commands work"
+    )
 }
 
 pub(super) fn bad_cwd(cwd: &str, said: &str) -> Error {

@@ -115,7 +115,9 @@ fn free(report: &str) -> Option<(i64, &str)> {
     let (before, mount) = report.lines().nth(1)?.split_once("% ")?;
     let words: Vec<_> = before.split_whitespace().collect();
     let [total, _, available, _] = words.last_chunk()?;
-    (*total != "0").then_some((available.parse().ok()?, mount.trim()))
+    // The BSDs add the inodes as further columns, so that what follows is no mount point.
+    (*total != "0" && mount.trim().starts_with('/'))
+        .then_some((available.parse().ok()?, mount.trim()))
 }
 
 #[cfg(test)]

@@ -12,8 +12,9 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::elevation::Elevation;
 use super::framed::Item;
-use super::launch::{self, Process};
+use super::launch::Process;
 use super::reply::Reply;
+use super::slot;
 use super::spec::{Input, Program, Spec};
 use super::wrapper::compact;
 use crate::error::{Result, bail, err};
@@ -23,6 +24,9 @@ use crate::transport::{Stream, Writer};
 use crate::util::{deadline, random_hex};
 
 const MAX_LINE: usize = 64 << 10;
+/// A script gets those that it names.
+const FUNCTIONS: [(&str, &str); 2] =
+    [("fail_storage", include_str!("storage.sh")), ("first_bytes", include_str!("first-bytes.sh"))];
 
 #[must_use]
 pub(crate) struct Script {
@@ -37,8 +41,9 @@ impl Script {
     pub fn new(name: &str, script: &str) -> Self {
         let nonce = random_hex(8);
         let prelude = include_str!("prelude.sh").replace("NONCE", &nonce);
-        let storage = if script.contains("fail_storage") { include_str!("storage.sh") } else { "" };
-        let text = compact(&[&prelude, storage, script].join("\n"));
+        let used = FUNCTIONS.iter().filter(|(name, _)| script.contains(name));
+        let functions = String::from_iter(used.map(|(_, text)| *text));
+        let text = compact(&[&prelude, &functions, script].join("\n"));
         let line = format!("exec sh -c {} sshops", quote::word(&text));
         let label = Some(format!("sshops {name}"));
         let spec = Spec { label, serves_sudo: false, ..Spec::new(Program::Script(line)) };
@@ -101,8 +106,7 @@ impl Script {
     /// As [`Script::talk`], with the input that was set.
     pub(super) async fn start(self, peer: &Arc<Peer>) -> Result<Dialog> {
         let (spec, reply) = self.prepare(peer)?;
-        let (process, limit) =
-            (launch::start(peer, &spec).await?, spec.timeout.unwrap_or_default());
+        let (process, limit) = (slot::start(peer, &spec).await?, spec.timeout.unwrap_or_default());
         Ok(Dialog { process, reply, unread: Vec::new(), limit })
     }
 }

@@ -162,12 +162,18 @@ impl Spec {
 
     /// The first option in use that only a POSIX shell can provide.
     pub fn wrapper_option(&self) -> Option<&'static str> {
+        let env = (!self.env.is_empty()).then_some("env");
+        let program = matches!(self.program, Program::Posix(_)).then_some("this operation");
+        self.option_needing_sh().or(env).or(program)
+    }
+
+    /// The first option in use that a restricted shell cannot provide by itself.
+    pub fn option_needing_sh(&self) -> Option<&'static str> {
         let options = [
             (self.cwd.is_some(), "cwd"),
-            (!self.env.is_empty(), "env"),
             (self.elevation.is_some(), "sudo"),
             (self.login, "login"),
-            (!matches!(self.program, Program::Shell(_) | Program::LoginShell), "this operation"),
+            (matches!(self.program, Program::Script(_)), "this operation"),
         ];
         options.into_iter().find_map(|(used, name)| used.then_some(name))
     }

@@ -121,6 +121,14 @@ async fn stop_with_fallback(
     if let Ok(Ok(gone)) = early {
         return gone;
     }
+    if early
+        .as_ref()
+        .is_ok_and(|ran| ran.as_ref().is_err_and(|e| e.kind() == ErrorKind::Unsupported))
+    {
+        // A restricted shell runs no script.
+        ask_server(writer, signalled).await;
+        return false;
+    }
     let script = async {
         let mut result = if let Ok(failed) = early { failed } else { first.await };
         // At the user's process limit it can start only once the signals have made room.

@@ -38,7 +38,7 @@ scan() {
         case $2 in Z* | X*) continue ;; esac
         left="$left $1"
         case $6 in askpass) ;; *) parents="$parents$3 " ;; esac
-        case $6 in sudo | sudo-rs) sudos="$sudos $1" ;; esac
+        case ${6##*/} in sudo | sudo-rs) sudos="$sudos $1" ;; esac
         case $known in *" $4 "*) target=-$4 ;; *) target=$1 ;; esac
         case "$targets " in *" $target "*) ;; *) targets="$targets $target" ;; esac
     done

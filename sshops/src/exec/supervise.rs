@@ -15,8 +15,9 @@ use super::askpass::Askpass;
 use super::duplex::Chunk;
 use super::elevation::Elevation;
 use super::framed::{Framed, Item};
-use super::launch::{Process, Slot};
+use super::launch::Process;
 use super::outlet::Outlet;
+use super::slot::Slot;
 use super::spec::{Input, Spec};
 use super::stop::Whom;
 use super::tail::Patience;
@@ -108,6 +109,10 @@ impl Supervisor {
         {
             ending = Err(error);
         }
+        let closed_by_server = process.framed.duplex.closed_without_status;
+        if closed_by_server && ending == Ok(Status::Lost) && self.hit_channel_timeout(&process) {
+            ending = Ok(Status::TimedOut);
+        }
         let has_ended = matches!(ending, Ok(Status::Exited(_) | Status::Signalled(_)));
         let must_stop = !has_ended && ending != Ok(Status::Lost);
         let whom = Whom {
@@ -144,6 +149,7 @@ impl Supervisor {
             host: self.peer.label().to_owned(),
             status,
             stopped,
+            closed_by_server,
             left_open: duplex.left_open && has_ended,
             left_writing: duplex.left_writing && has_ended,
             duration,
@@ -153,6 +159,13 @@ impl Supervisor {
             stderr,
             stderr_cut,
         })
+    }
+
+    /// OpenSSH sends every exit status, so a channel that it closes without one has been quiet for
+    /// longer than `ChannelTimeout`. The command runs on, with nobody to read it.
+    fn hit_channel_timeout(&self, process: &Process) -> bool {
+        let is_openssh = process.lease().connection.software.contains("OpenSSH");
+        is_openssh && !process.raw && !self.spec.is_terminal
     }
 
     /// Moves input and output and serves sudo, until the command ends or has to be stopped.

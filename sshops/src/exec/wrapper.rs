@@ -8,6 +8,8 @@
 //!
 //! Nothing of the wrapper stays behind while the command runs: no descriptor, trap or process.
 
+use super::approach::{Approach, Entry, FILLER};
+use super::bootstrap::Bootstrap;
 use super::elevation::Elevation;
 use super::guess;
 use super::shell::Dialect;
@@ -17,15 +19,13 @@ use crate::quote::{self, word};
 
 const PAGERS: [&str; 4] = ["PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER"];
 const LABEL_LENGTH: usize = 1000;
-const POSIX: &str = "posix";
 /// dropbear drops the connection at a longer one.
 pub(super) const MAX_REQUEST: usize = 8900;
-/// The last words of the request. A stage that does not `exec` leaves the command in `$_c`. It runs
-/// from the request's first line, so that the shell's messages give the command's own line numbers.
-const RUN: &str = r#"eval "$_c""#;
 /// Another user may be shut out of the login user's home, and many programs fail in such a place.
 pub(crate) const ENTER_SOME_DIRECTORY: &str = r#"{ cd "$PWD"||cd||cd /;} 2>/dev/null"#;
-const DECODE: &str = r#"_c=false;eval "$(printf %b "$_s")""#;
+/// elvish has no `-l`, and no profile either.
+pub(crate) const EXEC_LOGIN_SHELL: &str =
+    r#"case $SHELL in */elvish) exec "$SHELL";; esac;exec "$SHELL" -l"#;
 
 /// A script without its comments and indentation. The host may read it a byte at a time.
 pub(crate) fn compact(script: &str) -> String {
@@ -36,13 +36,20 @@ pub(crate) fn compact(script: &str) -> String {
         .join("\n")
 }
 
+/// Runs `$_c` in `$SHELL` as a login shell.
+pub(crate) fn login_script() -> String {
+    compact(include_str!("login.sh"))
+}
+
 pub(super) struct Wrapper {
     bootstrap: Bootstrap,
     /// One for each `ready` marker. The last one starts the command.
     stages: Vec<String>,
     /// Nothing in the stages has to stay out of the process list.
     may_show: bool,
-    /// Sets the variables that `elevate.sh` reads.
+    /// The index of the stage that starts a login shell, whose profile may read its input.
+    login_stage: Option<usize>,
+    /// Sets `$_user`, and as arguments those of the `sh` that this user is to run.
     pub elevation_variables: String,
 }
 
@@ -52,12 +59,16 @@ impl Wrapper {
         spec: &Spec,
         nonce: &str,
         elevation: Option<&Elevation>,
+        approach: Approach,
         needs_session: bool,
     ) -> Self {
+        let entry = approach.entry;
         let pty = spec.pty.is_some();
         let inner = Bootstrap {
             nonce: nonce.to_owned(),
+            entry,
             pty,
+            skips_filler: spec.login,
             needs_session: false,
             outlives_client: false,
         };
@@ -69,27 +80,36 @@ impl Wrapper {
             let own_shell =
                 spec.login || matches!(spec.program, Program::Shell(_) | Program::LoginShell);
             let shell = if own_shell { "${SHELL:-/bin/sh}" } else { "/bin/sh" };
-            elevation_variables =
-                format!("_c={again} _shell={shell} _user={} _label={}", word(user), word(&label));
+            // The label is there for the host's log.
+            elevation_variables = format!(
+                r#"_user={};set -- -c 'export SHELL="$1" SSHOPS_HOME="$2"; exec "$1" -c "$3"' sshops "{shell}" "$_home" {again} {}"#,
+                word(user),
+                word(&label)
+            );
             stages.push(format!("{elevation_variables}\n{}", compact(include_str!("elevate.sh"))));
         }
+        let login_stage = spec.login.then_some(stages.len());
         if spec.login {
-            stages.push(format!("_c={again}\n{}", compact(include_str!("login.sh"))));
+            stages.push(format!("export SSHOPS_HOME=\"$_home\";_c={again}\n{}", login_script()));
         }
         let hidden = matches!(spec.program, Program::Shell(_) | Program::Posix(_))
             && guess::seeks_processes(spec.program.text());
-        stages.push(last_stage(spec, hidden, elevation.and_then(Elevation::other_user).is_some()));
+        let is_other_user = elevation.and_then(Elevation::other_user).is_some();
+        stages.push(last_stage(spec, hidden, is_other_user, entry));
         // An empty HOME must not turn ~/x into /x.
         let prelude = format!(
             r#"_mark() {{ printf "\036{nonce} %s\037" "$1"; }};_home=${{SSHOPS_HOME:-${{HOME:-/nonexistent}}}};unset _s SSHOPS_HOME;"#
         );
         let bootstrap = Bootstrap {
-            needs_session: needs_session && !pty,
+            // Without exec, the login shell stays and leads the process group.
+            needs_session: (needs_session || matches!(entry, Entry::Sh | Entry::ShOnPath)) && !pty,
+            skips_filler: approach.feeds_rc,
             outlives_client: spec.purpose == Purpose::Control,
             ..inner
         };
         let stages = stages.into_iter().map(|stage| format!("{prelude}{stage}")).collect();
-        Self { bootstrap, stages, may_show: spec.env.is_empty() && !hidden, elevation_variables }
+        let may_show = spec.env.is_empty() && !hidden;
+        Self { bootstrap, stages, may_show, login_stage, elevation_variables }
     }
 
     /// The exec request, after which each stage goes to stdin.
@@ -97,8 +117,8 @@ impl Wrapper {
         self.bootstrap.reading()
     }
 
-    /// An exec request that holds the first stage, if that may go into one. Every shell takes the
-    /// one for [`Dialect::Other`].
+    /// An exec request that holds the first stage, if that may go into one. POSIX shells, fish
+    /// and csh all take the one for [`Dialect::Other`].
     pub fn request_with_stage(&self, dialect: Dialect) -> Option<String> {
         let stage =
             self.stages.first().filter(|stage| self.may_show && stage.len() < MAX_REQUEST)?;
@@ -110,71 +130,18 @@ impl Wrapper {
         self.stages.get(index).map(|stage| quote::printf_line(stage) + "\n")
     }
 
+    /// What follows the stage with this index on stdin.
+    pub fn filler_after(&self, index: usize) -> Option<&'static str> {
+        (self.login_stage == Some(index)).then_some(FILLER)
+    }
+
     pub fn is_last(&self, index: usize) -> bool {
         index + 1 == self.stages.len()
     }
 }
 
-struct Bootstrap {
-    nonce: String,
-    pty: bool,
-    needs_session: bool,
-    /// It must do its work even if nobody is left to read its markers.
-    outlives_client: bool,
-}
-
-impl Bootstrap {
-    /// A line that POSIX shells, fish and csh all parse.
-    ///
-    /// Only a POSIX shell reads three backslashes on each side of the test, and it goes on in the
-    /// same process. The others hand over to `sh`, which knows that by its `$0`.
-    fn reading(&self) -> String {
-        let read = format!("IFS= read -r _s||exit;{DECODE}");
-        let own = word(&self.text(Dialect::Posix, &read));
-        let other = word(&format!("{};{RUN}", self.text(Dialect::Other, &read)));
-        format!(r#"test '\\'"\\" = \\\\\\ || exec sh -c {other} sshops; eval {own}; {RUN}"#)
-    }
-
-    fn holding(&self, stage: &str, dialect: Dialect) -> String {
-        let encoded = || quote::printf_word(&quote::printf_line(stage));
-        let text = |load| format!("{};{RUN}", self.text(dialect, load));
-        match dialect {
-            // Saves the fork that decoding takes.
-            Dialect::Posix if !stage.contains('\n') => text(stage),
-            Dialect::Posix => format!("export _s={};{}", encoded(), text(DECODE)),
-            Dialect::Other => {
-                format!("exec env _s={} sh -c {} sshops", encoded(), word(&text(DECODE)))
-            }
-        }
-    }
-
-    /// Prints `ready`, and has `load` run the stage.
-    fn text(&self, dialect: Dialect, load: &str) -> String {
-        let stty = if self.pty { "stty -echo -icanon min 1;" } else { "" };
-        let trap = if self.outlives_client { r#"trap "" PIPE;"# } else { "" };
-        let (program, kind) = match dialect {
-            Dialect::Posix => ("\"$SHELL\"", POSIX),
-            Dialect::Other => ("sh", "other"),
-        };
-        let text = format!(r#"{trap}{stty}printf "\036{} ready $$ {kind}\037";{load}"#, self.nonce);
-        if !self.needs_session {
-            return text;
-        }
-        format!(
-            r#"_b={};kill -0 -$$ 2>/dev/null||! command -v setsid >/dev/null||exec setsid {program} -c "$_b;"{} "$0";eval "$_b""#,
-            word(&text),
-            word(RUN)
-        )
-    }
-}
-
-/// What a `ready` marker says of the shell that printed it.
-pub(super) fn dialect(mark: &str) -> Dialect {
-    if mark.ends_with(POSIX) { Dialect::Posix } else { Dialect::Other }
-}
-
 /// `hidden` keeps the command out of argv.
-fn last_stage(spec: &Spec, hidden: bool, is_other_user: bool) -> String {
+fn last_stage(spec: &Spec, hidden: bool, is_other_user: bool, entry: Entry) -> String {
     let mut steps = Vec::from_iter(is_other_user.then(|| ENTER_SOME_DIRECTORY.to_owned()));
     if let Some(cwd) = spec.cwd.as_deref().map(quote::path) {
         // dash does not say why cd failed.
@@ -200,7 +167,7 @@ fn last_stage(spec: &Spec, hidden: bool, is_other_user: bool) -> String {
         return steps.join(";");
     }
     if matches!(spec.program, Program::LoginShell) {
-        steps.push(r#"exec "$SHELL" -l"#.to_owned());
+        steps.push(EXEC_LOGIN_SHELL.to_owned());
         return steps.join(";");
     }
     if spec.cwd.is_none() && !is_other_user {
@@ -211,25 +178,19 @@ fn last_stage(spec: &Spec, hidden: bool, is_other_user: bool) -> String {
         );
     }
     steps.push(format!("unset -f _mark;unset _home _b;_c={}", word(spec.program.text())));
+    if entry == Entry::Confined {
+        // A restricted shell refuses exec.
+        return steps.join(";");
+    }
     if let Some(program) = spec.executable.as_deref().map(word) {
         // So that signals and their exit status are the program's own.
         steps.push(format!(
             r#"case $(command -v {program} 2>/dev/null) in */*) _c="exec $_c";; esac"#
         ));
     }
-    if matches!(spec.program, Program::Shell(_)) {
+    let is_shell = matches!(spec.program, Program::Shell(_));
+    if is_shell {
         steps.push(r#"[ "$0" != sshops ]||exec "$SHELL" -c "$_c""#.to_owned());
-        // A shell that has read no rc file has nothing to lose, and starts again exactly as sshd
-        // would start it. bash and zsh keep their functions and options by using eval. On a
-        // terminal every shell does, for the trap below.
-        if !hidden && !spec.login && spec.pty.is_none() {
-            // Given a name for $0, BusyBox would word its messages differently. The shells that have
-            // a help builtin, as it has, also have exec -a.
-            steps.push(r#"[ "${BASH_VERSION-}${ZSH_VERSION-}" ]||! PATH=/dev/null command -v help >/dev/null||exec -a "$0" "$SHELL" -c "$_c""#.to_owned());
-            steps.push(
-                r#"[ "${BASH_VERSION-}${ZSH_VERSION-}" ]||exec "$SHELL" -c "$_c" "$0""#.to_owned(),
-            );
-        }
     }
     if spec.pty.is_some() {
         // Ctrl-C reaches this shell too, which must outlive a program that handles the key itself,
@@ -238,6 +199,12 @@ fn last_stage(spec: &Spec, hidden: bool, is_other_user: bool) -> String {
             r#"[ "${BASH_VERSION-}" ]||trap 'case $? in 130|131) exit $?;; esac' INT QUIT"#
                 .to_owned(),
         );
+    } else if is_shell && !hidden && !spec.login {
+        // bash and zsh keep their functions and options by using eval. A shell that has read no rc
+        // file has nothing to lose, and starts again exactly as sshd would start it. Given a name
+        // for $0, BusyBox would word its messages differently. The shells that have a help builtin,
+        // as it has, also have exec -a.
+        steps.push(r#"[ "${BASH_VERSION-}${ZSH_VERSION-}" ]||{ ! PATH=/dev/null command -v help >/dev/null||exec -a "$0" "$SHELL" -c "$_c";exec "$SHELL" -c "$_c" "$0";}"#.to_owned());
     }
     steps.join(";")
 }

@@ -190,13 +190,29 @@ fn with_output(error: &Error, shown: &[Vec<u8>; 2]) -> Error {
     told.with_output(output)
 }
 
+/// Says that a command timed out, and what became of it.
+pub fn time_out_text(output: &Output) -> String {
+    match (output.closed_by_server(), stop_text(output)) {
+        (Some(why), stop) => {
+            format!("the command {why}; {stop}. Have it print now and then, or run it as a job")
+        }
+        (None, stop) => format!("the command timed out; {stop}"),
+    }
+}
+
 /// What the status means, and what to do about it.
 fn notes<S: Store>(finished: &Finished<S>, output: &Output, wording: &Wording) -> Vec<String> {
     let says = |words: &[u8]| {
         finished.streams.iter().any(|stream| memmem::find(&stream.bytes, words).is_some())
     };
     let mut notes = Vec::new();
+    let closed = output.closed_by_server();
     match output.status() {
+        Status::TimedOut if closed.is_some() => notes.push(time_out_text(output)),
+        Status::Lost if closed.is_some() => notes.push(format!(
+            "the command {}. Many devices never send one: go by the output",
+            closed.unwrap_or_default()
+        )),
         Status::TimedOut => {
             let limit = finished.timeout.unwrap_or_default();
             notes.push(format!(

@@ -32,7 +32,7 @@ pub use cap::Cap;
 pub use change::{ChangeGroup, ChangeReport, changes_text, fit_changes};
 pub use command_line::CommandLine;
 pub use error::{ErrorReport, Wording};
-pub use exec::{ExecReport, background_note, signal_text, stop_text};
+pub use exec::{ExecReport, background_note, signal_text, stop_text, time_out_text};
 pub use files::{Encoding, ListReport, ReadReport, metadata_lines, parse_mode, written_text};
 pub use health::health_text;
 pub use highlights::{Highlight, highlights_text};

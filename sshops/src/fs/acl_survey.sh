@@ -4,7 +4,7 @@
 if getfacl -s / >/dev/null 2>&1; then
     found=$({ xargs -0 getfacl -s 2>/dev/null || echo failed; } | sed -n 1p) || found=failed
 elif ls_shows_acl; then
-    found=$({ xargs -0 ls -dn 2>/dev/null || echo '----------+'; } | sed -n 's/^.\{10\}+.*/+/p') || found=failed
+    found=$({ xargs -0 ls -dn 2>/dev/null || echo '----------+'; } | sed -n 's/^.\{10\}[+@].*/+/p') || found=failed
 elif command -v getfattr >/dev/null; then
     found=$({ xargs -0 getfattr -m posix_acl 2>/dev/null || echo failed; } | sed -n 1p) || found=failed
 else

@@ -50,7 +50,11 @@ ls_shows_acl() {
 
 # Usage: has_acl FILE. It also fails where no tool can tell.
 has_acl() {
-    case $(ls -Ldn "$1") in ??????????+*) return 0 ;; esac
+    case $(ls -Ldn "$1") in
+    ??????????+*) return 0 ;;
+    # On macOS the mark of extended attributes hides that of an ACL, which -e then lists.
+    ??????????@*) [ "$(ls -Lden "$1" | wc -l)" -gt 1 ]; return ;;
+    esac
     getfattr -n system.posix_acl_access "$1" >/dev/null 2>&1
 }
 

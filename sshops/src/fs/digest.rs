@@ -20,7 +20,7 @@ const SLOW_DISK: u64 = 10 << 20;
 
 const WHOLE: &str = r#"{ sha256sum || shasum -a 256; } <"$1" && succeed"#;
 /// If head fails, the digest is that of other bytes. So only an equal digest proves anything.
-const START: &str = r#"head -c "$2" <"$1" | { sha256sum || shasum -a 256; } && succeed"#;
+const START: &str = r#"first_bytes "$2" <"$1" | { sha256sum || shasum -a 256; } && succeed"#;
 /// One line for each of `$3` blocks of `$2` MiB. Here too, only an equal digest proves anything.
 const BLOCKS: &str = r#"n=0
 while [ "$n" -lt "$3" ]; do

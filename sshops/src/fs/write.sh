@@ -20,7 +20,7 @@ create() {
 [ -z "$mode" ] || umask 077
 create "$staged"
 echo created
-{ [ "$new_size" = 0 ] || head -c "$new_size"; } >>"$staged" || fail_storage "$staged" "the content could not be stored"
+first_bytes "$new_size" >>"$staged" || fail_storage "$staged" "the content could not be stored"
 [ -z "$owner" ] || chown "$owner" "$staged" 2>/dev/null
 inspect "$staged"
 [ "$size" = "$new_size" ] || fail_storage "$staged" "the content could not be stored"

@@ -126,7 +126,7 @@ launch)
     if [ "$2" ]; then
         if command -v sudo >/dev/null; then
             run='sudo -u "$3" -- sh'
-        elif [ "$(id -u)" = 0 ]; then
+        elif case $(id -u)/$(uname) in 0/Linux | 0/OpenBSD) command -v su >/dev/null ;; *) false ;; esac then
             run='su -s /bin/sh -- "$3"'
         else
             doas -n -u "$2" -- sh -c : || fail unsupported "a job as $2 needs sudo, or a doas rule with nopass"
@@ -135,19 +135,20 @@ launch)
         run=$run' -c "$4" sshops-job "$2"'
     fi
     # Without setsid, job control gives the job a process group of its own.
-    if command -v setsid >/dev/null; then detach="setsid"; else detach="nohup" && set -m; fi
+    if command -v setsid >/dev/null; then detach="setsid"; else detach="" && trap "" HUP && set -m; fi
+    exec 3<"$dir/stdin"
     # The runner outlives TERM, to record the exit of a command that does too.
     $detach sh -c "trap : TERM; $run"'; echo "exit $? $(date +%s)" >>"$1/record"' \
         sshops-job "$dir" "$1" "$2" 'IFS= read -r s && eval "$(printf %b "$s")"; exit 126' \
-        <"$dir/stdin" >>"$dir/log" 2>&1 &
+        <&3 3<&- >>"$dir/log" 2>&1 &
     runner=$!
     identify $runner
     if ! printf "identity %s\npid %s\n" "$current" $runner >>"$dir/record"; then
         kill -KILL -$runner $runner 2>/dev/null
         fail_storage "$dir" "cannot write the job's record, so it was stopped"
     fi
-    # Once the runner has left this session, it has its input open and nothing here can end it.
-    for _ in 1 2 3 4 5 6 7 8 9 10; do
+    # Once the runner has left this session, nothing here can end it.
+    [ -z "$detach" ] || for _ in 1 2 3 4 5 6 7 8 9 10; do
         kill -0 -$runner 2>/dev/null && break
         identify $runner
         [ "$current" ] || break
@@ -178,7 +179,7 @@ show)
     [ "$limit" -le $((size - offset)) ] || limit=$((size - offset))
     printf "size %s\noffset %s\nlength %s\n" "$size" "$offset" "$limit"
     describe 131072
-    [ "$limit" = 0 ] || tail -c "+$((offset + 1))" "$dir/log" | head -c "$limit"
+    [ "$limit" = 0 ] || tail -c "+$((offset + 1))" "$dir/log" | first_bytes "$limit"
     ;;
 stopping)
     load

@@ -6,8 +6,8 @@ export LC_ALL=C
 log=$1/.local/state/sshops/jobs/$2/log
 [ -r "$log" ] || fail io "cannot read the log"
 before=0
-[ "$3" = 0 ] || before=$(head -c "$3" "$log" | wc -l)
-part() { tail -c "+$(($1 + 1))" "$log" | head -c $(($2 - $1)) | tr -d '\000'; }
+[ "$3" = 0 ] || before=$(first_bytes "$3" <"$log" | wc -l)
+part() { tail -c "+$(($1 + 1))" "$log" | first_bytes $(($2 - $1)) | tr -d '\000'; }
 if [ $(($4 - $3)) -gt 67108864 ]; then
     part "$3" "$4" | grep -n -i -E -e "$5" | tail -n 3000 |
         awk -F: -v before=$((before)) '{ print $1 + before substr($0, length($1) + 1, 1000) }'

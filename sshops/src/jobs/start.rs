@@ -7,7 +7,9 @@ use bytes::Bytes;
 use super::record::sudo_word;
 use super::script::script;
 use crate::error::{Effect, ErrorKind, Result, bail, err};
-use crate::exec::{Askpass, ENTER_SOME_DIRECTORY, Elevation, Input, Program, Script, Spec, Sudo};
+use crate::exec::{
+    self, Askpass, ENTER_SOME_DIRECTORY, Elevation, Input, Program, Script, Spec, Sudo,
+};
 use crate::pool::Peer;
 use crate::quote::{self, word};
 use crate::util::random_hex;
@@ -61,8 +63,11 @@ async fn start_as(peer: &Arc<Peer>, spec: &Spec, stdin: &[u8], user: &str) -> Re
     steps.push(format!("_home={}", word(&String::from_utf8_lossy(&home))));
     steps.extend(spec.cwd.iter().map(|cwd| format!("cd {} || exit 126", quote::path(cwd))));
     steps.extend(spec.env.iter().map(|(name, value)| format!("export {name}={}", word(value))));
-    let login = if spec.login { " -l" } else { "" };
-    steps.push(format!(r#"exec "$1"{login} -c {}"#, word(spec.program.text())));
+    steps.push(format!("_c={}", word(spec.program.text())));
+    steps.push(match spec.login {
+        true => format!("SHELL=$1\n{}", exec::login_script()),
+        false => r#"exec "$1" -c "$_c""#.to_owned(),
+    });
     let input = [quote::printf_line(&steps.join(";")).as_bytes(), b"\n", stdin].concat();
     // The word sudo in its text gets it the password helper.
     let text = format!("sudo -u {user} {}", spec.program.text());

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::exec::compact;
+use crate::exec::{EXEC_LOGIN_SHELL, compact};
 use crate::quote;
 
 /// Typed once the shell starts. fish and POSIX shells both read it.
@@ -78,10 +78,11 @@ pub(super) fn hook_variables(nonce: &str) -> [(String, String); 2] {
 
 /// Starts `shell`, or the user's as a login shell, after a marker that says whether it takes hooks.
 pub(super) fn start_line(shell: Option<&str>, nonce: &str) -> String {
-    let (shell, flags) = shell.map_or(("\"$SHELL\"", "-l"), |name| (name.trim(), ""));
+    let exec = shell.map_or(EXEC_LOGIN_SHELL.to_owned(), |name| format!("exec {name}"));
+    let shell = shell.map_or("\"$SHELL\"", str::trim);
     format!(
         "_k=other; case /{shell} in */{}) _k=known;; esac; printf '\\036{nonce} shell %s\\037' $_k; \
-         export HISTFILE=/dev/null; exec {shell} {flags}",
+         export HISTFILE=/dev/null; {exec}",
         KNOWN.join("|*/")
     )
 }

@@ -12,7 +12,7 @@ pub fn tool(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path)
         .chain(std::env::split_paths(SYSTEM))
-        .chain([directory().join("bin")])
+        .chain(["bin", "nushell/bin"].map(|bin| directory().join(bin)))
         .map(|directory| directory.join(name))
         .find(|path| path.is_absolute() && path.is_file())
 }

@@ -278,3 +278,22 @@ async fn fish() {
 async fn tcsh() {
     compare("tcsh", owned(CSH).into_iter().chain(foreign_commands()).collect()).await;
 }
+
+#[tokio::test]
+async fn nushell() {
+    let commands =
+        ["[1 2] | to json", "print -e no; exit 5", "^sh -c 'exit 3'", "exec echo a", "echo 'open"];
+    compare("nu", owned(&commands)).await;
+}
+
+#[tokio::test]
+async fn xonsh() {
+    compare("xonsh", owned(&["for i in 'ab':\n  echo @(i) $USER", "exec sh -c 'exit 3'"])).await;
+}
+
+#[tokio::test]
+async fn elvish() {
+    let commands =
+        ["put [a b]; echo $E:USER", "exit 5", "sh -c 'exit 3'", "exec echo a", "echo 'open"];
+    compare("elvish", owned(&commands)).await;
+}

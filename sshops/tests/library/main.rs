@@ -1,5 +1,6 @@
 //! The library against real servers, a module per behaviour.
 
+mod accounts;
 mod api;
 mod changes;
 mod changes_later;
@@ -37,6 +38,7 @@ mod sync;
 mod sync_delete;
 mod sync_resume;
 mod terminals;
+mod toolsets;
 mod transfer;
 mod trust;
 mod tunnels;

@@ -9,6 +9,9 @@ use russh::{Channel, ChannelId, SshId};
 
 use crate::support::*;
 
+/// A device of this make sends no exit status.
+const UNKNOWN: &str = "SSH-2.0-Acme_1.0";
+
 /// Stands in for peers that cannot run here: a router, Windows, a gate that wants a code. Its alias
 /// is `odd`. It echoes one command per connection, and admits by `none` unless it has a code.
 #[derive(Clone)]
@@ -17,6 +20,7 @@ pub struct Mock {
     commands: Arc<Mutex<Vec<String>>>,
     logins: Arc<AtomicUsize>,
     served: bool,
+    sends_status: bool,
 }
 
 impl Mock {
@@ -32,7 +36,8 @@ impl Mock {
             vec![russh::keys::load_secret_key(keys_of.host_key_path("ed25519"), None).unwrap()];
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         keys_of.add_host("odd", &format!("Port {}", listener.local_addr().unwrap().port()));
-        let mock = Self { code, commands: Arc::default(), logins: Arc::default(), served: false };
+        let (commands, logins, sends_status) = (Arc::default(), Arc::default(), version != UNKNOWN);
+        let mock = Self { code, commands, logins, served: false, sends_status };
         let (config, handler) = (Arc::new(config), mock.clone());
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
@@ -141,7 +146,9 @@ impl Handler for Mock {
         self.commands.lock().unwrap().push(text(command));
         session.channel_success(id)?;
         session.data(id, command.to_vec())?;
-        session.exit_status_request(id, 0)?;
+        if self.sends_status {
+            session.exit_status_request(id, 0)?;
+        }
         session.close(id)
     }
 }
@@ -160,6 +167,26 @@ async fn windows_and_routers_get_the_command_as_it_is() {
         fails(odd.shell("dir").detach().await, ErrorKind::Unsupported, &[]);
         assert_eq!(*mock.commands.lock().unwrap(), commands);
     }
+}
+
+#[tokio::test]
+async fn an_unknown_device_without_exit_statuses_is_told_from_a_lost_link() {
+    let server = Server::start();
+    let mock = Mock::start(&server, UNKNOWN, None).await;
+    let odd = host(&server, "odd").await;
+    fails(odd.shell("show version").await, ErrorKind::Unsupported, &["raw"]);
+    assert_eq!(mock.received().len(), 1);
+    let output = odd.shell("show version").raw().await.unwrap();
+    assert_eq!(text(output.stdout()), "show version");
+    fails(output.check(), ErrorKind::Disconnected, &["no exit status"]);
+}
+
+#[tokio::test]
+async fn a_forced_command_that_fails_is_not_run_again() {
+    let forced = "ForceCommand echo ran >>runs; echo 'test failed: syntax error' >&2; exit 1";
+    let server = start!(Server::builder().option(forced));
+    fails(snow(&server).await.shell("deploy").await, ErrorKind::Unsupported, &["test failed"]);
+    assert_eq!(read(server.home().join("runs")), "ran\n");
 }
 
 #[tokio::test]

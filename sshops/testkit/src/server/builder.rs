@@ -26,6 +26,7 @@ pub struct Builder {
     pub(super) stores_secret: bool,
     pub(super) systemd: bool,
     shell: Option<String>,
+    toolset: Option<String>,
 }
 
 /// The programs that a description resolves to.
@@ -33,6 +34,7 @@ pub(super) struct Programs {
     pub daemon: PathBuf,
     pub shell: PathBuf,
     pub busybox: Option<PathBuf>,
+    pub toolset: Option<String>,
     /// Stands in for a private /etc where there can be no mount namespace.
     pub nss_wrapper: Option<PathBuf>,
 }
@@ -66,6 +68,13 @@ impl Builder {
     /// Sets the login shell. `busybox` also replaces the ordinary tools with its applets.
     pub fn shell(mut self, name: &str) -> Self {
         self.shell = Some(name.into());
+        self
+    }
+
+    /// Replaces the host's tools: with `uutils`, or with stand-ins for those of `openbsd` or, on top
+    /// of BusyBox, `openwrt`. `SSHOPS_TEST_TOOLSET` does so for every server that has GNU's.
+    pub fn toolset(mut self, name: &str) -> Self {
+        self.toolset = Some(name.into());
         self
     }
 
@@ -128,9 +137,20 @@ impl Builder {
 
     pub(super) fn programs(&self) -> Result<Programs, String> {
         let shell = self.shell.as_deref();
+        let for_all =
+            std::env::var("SSHOPS_TEST_TOOLSET").ok().filter(|_| shell != Some("busybox"));
+        let toolset = self.toolset.clone().or(for_all);
+        match toolset.as_deref() {
+            None | Some("openwrt") => {}
+            Some("uutils") => _ = tools::find("coreutils")?,
+            Some("openbsd") => _ = (tools::find("original-awk")?, tools::find("mksh")?),
+            Some(other) => panic!("there is no toolset {other}"),
+        }
+        let shell = shell.or((toolset.as_deref() == Some("openwrt")).then_some("busybox"));
         let busybox = (shell == Some("busybox")).then(|| tools::find("busybox")).transpose()?;
         let isolated = sandbox::can_unshare();
-        if !isolated && (self.account || busybox.is_some() || !self.setup.is_empty()) {
+        let replaces_tools = busybox.is_some() || toolset.is_some();
+        if !isolated && (self.account || replaces_tools || !self.setup.is_empty()) {
             return Err("this server needs root and a private mount namespace".into());
         }
         if !self.sudoers.is_empty() {
@@ -153,6 +173,7 @@ impl Builder {
                 Some(name) => system_shell(name)?,
             },
             busybox,
+            toolset,
             nss_wrapper: (!isolated).then(tools::nss_wrapper).transpose()?,
         })
     }

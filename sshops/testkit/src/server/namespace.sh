@@ -51,8 +51,11 @@ if [ -n "$BUSYBOX" ]; then
     mkdir -m 755 "$layers/bin"
     "$BUSYBOX" --install -s "$layers/bin"
     rm -f "$layers/bin/busybox"
+fi
+if [ -n "$BUSYBOX$TOOLSET" ]; then
     overlay bin /usr/bin
     [ -L /bin ] || mount -o bind /usr/bin /bin
+    sh "$kit/toolsets.sh" "$TOOLSET" >&2
 fi
 
 [ ! -s "$kit/setup.sh" ] || sh -e "$kit/setup.sh" </dev/null >&2

@@ -37,6 +37,7 @@ pub(super) struct Sandbox {
 impl Sandbox {
     pub fn start(builder: &Builder, programs: &Programs, layout: &Layout) -> Self {
         write(&layout.kit.join("namespace.sh"), 0o600, include_str!("namespace.sh"));
+        write(&layout.kit.join("toolsets.sh"), 0o600, include_str!("toolsets.sh"));
         write(&layout.kit.join("setup.sh"), 0o600, &builder.setup.join("\n"));
         write(&layout.kit.join("boot.sh"), 0o600, include_str!("boot.sh"));
         let script = match builder.systemd {
@@ -61,6 +62,7 @@ impl Sandbox {
             .env("NAMESPACE", flag(programs.nss_wrapper.is_none()))
             .env("VAR_EMPTY", flag(builder.kind == Kind::OpenSsh10))
             .env("BUSYBOX", programs.busybox.clone().unwrap_or_default())
+            .env("TOOLSET", programs.toolset.clone().unwrap_or_default())
             .env("UNPACKED", unpacked.unwrap_or_default())
             .current_dir("/")
             // Ctrl-C must not reach it.

@@ -1,0 +1,141 @@
+//! Gets a session for a command, and starts over where that is safe.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use tokio::time::{Instant, timeout};
+
+use super::approach::Approach;
+use super::duplex::Duplex;
+use super::elevation::Elevation;
+use super::framed::{Framed, Item};
+use super::launch::{Launch, Launched, Process};
+use super::spec::Spec;
+use super::tail::Patience;
+use crate::error::{Effect, ErrorKind, Result, bail, err};
+use crate::pool::{Peer, Purpose, Session};
+use crate::util::random_hex;
+
+const RESENDS: usize = 8;
+
+/// Returns once the command runs, or may be running. An error means that nothing ran.
+///
+/// It is boxed because doas starts a session from within it.
+pub(super) fn start<'a>(peer: &'a Arc<Peer>, spec: &'a Spec) -> BoxFuture<'a, Result<Process>> {
+    Box::pin(async {
+        let mut slot = Slot::new(peer);
+        slot.start(spec).await?;
+        slot.take().ok_or_else(|| err!(Io, "the command's channel is gone"))
+    })
+}
+
+/// Holds a command while it starts, so that a caller who gives up can still stop it.
+pub(super) struct Slot {
+    peer: Arc<Peer>,
+    process: Option<Process>,
+    runtime: tokio::runtime::Handle,
+}
+
+impl Slot {
+    pub fn new(peer: &Arc<Peer>) -> Self {
+        Self { peer: peer.clone(), process: None, runtime: tokio::runtime::Handle::current() }
+    }
+
+    /// The command, if it has been sent.
+    pub fn take(&mut self) -> Option<Process> {
+        self.process.take_if(|process| process.sent_at.is_some())
+    }
+
+    /// As [`start`].
+    pub async fn start(&mut self, spec: &Spec) -> Result<()> {
+        let limit = spec.start_limit.or(spec.timeout).unwrap_or(self.peer.operation_timeout());
+        let (mut resends, mut approach) = (0, Approach::of(&self.peer));
+        loop {
+            self.process = None;
+            let error = match Box::pin(self.try_once(spec, limit, approach)).await {
+                Ok(Launched::Running) => return Ok(()),
+                Ok(Launched::TryWith(next)) => {
+                    approach = next;
+                    continue;
+                }
+                Err(error) => error,
+            };
+            let Some(process) = &self.process else {
+                return Err(error.with_effect(Effect::Nothing));
+            };
+            match error.kind() {
+                // The caller reads the same ending from the process, and stops it after a time-out.
+                ErrorKind::Disconnected | ErrorKind::Timeout if process.sent_at.is_some() => {
+                    return Ok(());
+                }
+                ErrorKind::Disconnected
+                    if resends < RESENDS
+                        && process.password.is_none()
+                        && spec.only_on.is_none() =>
+                {
+                    resends += 1;
+                    continue;
+                }
+                ErrorKind::Timeout => process.lease().mark_suspect(),
+                _ => {}
+            }
+            // Whatever was sent, its shell has ended without starting it.
+            drop(self.take());
+            return Err(error.with_effect(Effect::Nothing));
+        }
+    }
+
+    async fn try_once(
+        &mut self,
+        spec: &Spec,
+        limit: Duration,
+        approach: Approach,
+    ) -> Result<Launched> {
+        let peer = &self.peer;
+        if peer.closing().is_cancelled() && spec.purpose != Purpose::Control {
+            bail!(Disconnected, "the client has been closed; nothing ran");
+        }
+        let wait = spec.queue_until.map_or(limit, |until| until - Instant::now());
+        let session: Session = match &spec.only_on {
+            Some(member) => member.session(wait).await?,
+            None => peer.session(spec.purpose, wait).await?,
+        };
+        let connection = &session.lease.connection;
+        if let Some(option) = spec.wrapper_option().filter(|_| !connection.posix) {
+            bail!(
+                Unsupported,
+                "{option} needs a POSIX shell, and this host ({}) has none. Plain commands work",
+                connection.software
+            );
+        }
+        let (raw, nonce) = (spec.raw || !connection.posix, random_hex(8));
+        let mut duplex = Duplex::new(session);
+        duplex.patience = (!raw).then(|| Patience::for_daemons(peer.window()));
+        let process = self.process.insert(Process {
+            framed: Framed::new(duplex, (!raw).then_some(&nonce)),
+            raw,
+            elevation: Elevation::needed(spec.elevation.as_ref(), peer),
+            sent_at: None,
+            input_sent: false,
+            password: None,
+        });
+        Launch::new(peer, process, spec, limit, approach, start).run(&nonce).await
+    }
+}
+
+impl Drop for Slot {
+    /// A sudo whose prompt meets the end of its input counts as a failed login, towards locking the
+    /// account. One that is killed does not.
+    fn drop(&mut self) {
+        let Some(mut process) = self.process.take_if(|process| process.elevation.is_some()) else {
+            return;
+        };
+        let kill = async move {
+            process.writer().signal("KILL").await;
+            while !matches!(process.framed.next().await, Item::End(_)) {}
+        };
+        self.peer
+            .spawn_on(&self.runtime, async { _ = timeout(Duration::from_secs(1), kill).await });
+    }
+}
