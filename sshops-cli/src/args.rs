@@ -29,6 +29,9 @@ pub struct Cli {
     pub config: Option<String>,
     #[arg(skip)]
     pub options: Vec<String>,
+    /// Who logs in; auto uses the system's ssh where only it can
+    #[arg(long, value_name = "WAY", value_parser = ["auto", "builtin", "ssh"], global = true, help_heading = "Global options")]
+    pub transport: Option<String>,
     /// Print the result as one JSON object
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,

@@ -71,7 +71,8 @@ fn main() -> ExitCode {
 }
 
 async fn run(cli: Cli) -> Result<u8> {
-    let settings = Settings::load(&Variables(&[("SSH_CONFIG_PATH", cli.config)]), MAX_OUTPUT)?;
+    let flags = [("SSH_CONFIG_PATH", cli.config), ("SSH_MCP_TRANSPORT", cli.transport)];
+    let settings = Settings::load(&Variables(&flags), MAX_OUTPUT)?;
     // A check of many hosts must not turn into a row of questions.
     let asks = terminal::can_ask() && !matches!(cli.command, Command::Hosts { .. });
     let builder = cli.options.iter().fold(settings.client(), ClientBuilder::option);

@@ -31,7 +31,8 @@ pub struct Options {
     /// The largest timeout or wait that a call may ask for; default 3600000 [SSH_MCP_MAX_TIMEOUT]
     #[arg(long, value_name = "MS")]
     max_timeout: Option<String>,
-    /// Time to dial and log in; default ConnectTimeout, or 10000 [SSH_MCP_CONNECTION_TIMEOUT]
+    /// Time to dial and log in; default ConnectTimeout or 10000, and 120000 more for the login
+    /// [SSH_MCP_CONNECTION_TIMEOUT]
     #[arg(long, value_name = "MS")]
     connection_timeout: Option<String>,
     /// Time for one file operation, or for a transfer to make progress; default 30000
@@ -47,6 +48,10 @@ pub struct Options {
     /// A program that gets an alias and prints that host's password [SSH_MCP_SECRET_COMMAND]
     #[arg(long, value_name = "PROGRAM")]
     secret_command: Option<String>,
+    /// Who logs in: builtin, ssh, or by default auto, which uses the system's ssh where only it can
+    /// [SSH_MCP_TRANSPORT]
+    #[arg(long, value_name = "WAY")]
+    transport: Option<String>,
 
     /// Offer no tool that changes anything, runs a command or opens a tunnel
     #[arg(long, help_heading = "Limits")]
@@ -87,6 +92,7 @@ impl Options {
             ("SSH_MCP_IDLE_TIMEOUT", self.idle_timeout.clone()),
             ("SSH_MCP_TERMINAL_TIMEOUT", self.terminal_timeout.clone()),
             ("SSH_MCP_SECRET_COMMAND", self.secret_command.clone()),
+            ("SSH_MCP_TRANSPORT", self.transport.clone()),
         ];
         let settings = Settings::load(&Variables(&flags), 65_536)?;
         let limits = Limits::new(&settings);

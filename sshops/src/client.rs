@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::config::{ConfigFiles, ConfigSource, HostSpec, Route, Snapshot};
+use crate::config::{ConfigFiles, ConfigSource, HostSpec, Route, Snapshot, Transport};
 use crate::credentials::{Credentials, Source};
 use crate::error::{Result, bail, err};
 use crate::fs::PathLocks;
@@ -25,6 +25,7 @@ pub struct ClientBuilder {
     home: Option<PathBuf>,
     timeouts: Timeouts,
     window: u32,
+    transport: Transport,
     source: Option<Source>,
     prompter: Option<Arc<dyn Prompter>>,
     gate: Gate,
@@ -58,8 +59,13 @@ impl ClientBuilder {
         Self { home: Some(path.into()), ..self }
     }
 
-    /// The time to dial, shake hands and log in. The default is the host's `ConnectTimeout`, or 10
-    /// s.
+    /// Forces or forbids logging in through the system's `ssh`. Hosts built in code never do.
+    pub fn transport(self, transport: Transport) -> Self {
+        Self { transport, ..self }
+    }
+
+    /// The time to dial, shake hands and log in. The default is the host's `ConnectTimeout`, or
+    /// 10 s, and then two minutes for the login, which may wait for someone's approval.
     pub fn connect_timeout(mut self, limit: Duration) -> Self {
         self.timeouts.connect = Some(limit);
         self
@@ -127,7 +133,7 @@ impl ClientBuilder {
             self.timeouts,
             self.window,
         );
-        let config = ConfigFiles::new(home, source, &self.options)?;
+        let config = ConfigFiles::new(home, source, &self.options, self.transport)?;
         for host in self.hosts.into_iter().flatten() {
             if let (route, true) = config.add(host)? {
                 bail!(InvalidInput, "two hosts are named {}. Give each its own name", route.label);
@@ -189,6 +195,7 @@ impl Client {
                 idle: Duration::from_secs(120),
             },
             window: DEFAULT_WINDOW,
+            transport: Transport::Auto,
             source: None,
             prompter: None,
             gate: Gate::default(),

@@ -13,6 +13,15 @@ pub(crate) struct Destination {
 
 impl Destination {
     pub fn parse(text: &str) -> Result<Self> {
+        Self::read(text, true)
+    }
+
+    /// As `ssh` reads it: a colon is a part of the name.
+    pub fn without_port(text: &str) -> Result<Self> {
+        Self::read(text, false)
+    }
+
+    fn read(text: &str, has_port: bool) -> Result<Self> {
         if text.len() > 2 * MAX_NAME + 10 {
             bail!(
                 InvalidInput,
@@ -36,7 +45,7 @@ impl Destination {
             Some(Some((name, port))) if port.starts_with(':') => (name, Some(&port[1..])),
             Some(_) => return Err(invalid("write an IPv6 address as [::1]:2222")),
             None => match rest.split_once(':') {
-                Some((name, port)) if !port.contains(':') => (name, Some(port)),
+                Some((name, port)) if has_port && !port.contains(':') => (name, Some(port)),
                 _ => (rest, None),
             },
         };
@@ -58,13 +67,15 @@ pub(crate) fn parse_port(text: &str) -> Option<u16> {
 /// Why `word` may not reach a `ProxyCommand`, a `Match exec` or a file name.
 fn fault(word: &str) -> Option<String> {
     let unsafe_char =
-        |c: &char| c.is_whitespace() || c.is_control() || "'\"`$\\;&|<>(){}[]*?!#~,/^".contains(*c);
+        |c: &char| c.is_whitespace() || c.is_control() || "'\"`$\\;&|<>(){}[]*?!,".contains(*c);
     if word.is_empty() {
         Some("is empty".to_owned())
     } else if word.len() > MAX_NAME {
         Some(format!("is longer than {MAX_NAME} bytes"))
-    } else if word.starts_with('-') {
-        Some("starts with -".to_owned())
+    } else if let Some(first) = word.chars().next().filter(|c| "-#~^/".contains(*c)) {
+        Some(format!("starts with {first}"))
+    } else if word.split('/').any(|part| matches!(part, "." | "..")) {
+        Some("reads as a relative path".to_owned())
     } else {
         word.chars().find(unsafe_char).map(|c| format!("holds {c:?}"))
     }
@@ -92,7 +103,7 @@ mod tests {
         let long = "a".repeat(256);
         for text in [
             "", "-oX", "a b", "a\n", "$(x)", "a;b", "@a", "-u@a", "a:0", "a:65536", "a:", "[::1",
-            "../a", &long,
+            "../a", "a/../b", "/a", "~a", "#a", &long,
         ] {
             assert!(Destination::parse(text).is_err(), "{text:?}");
         }
@@ -104,7 +115,7 @@ mod tests {
         #[test]
         fn an_accepted_name_is_one_literal_shell_word(text in "[ -~é]{0,6}") {
             if let Ok(parsed) = Destination::parse(&text) {
-                assert!(parsed.name.chars().all(|c| c.is_alphanumeric() || "%+-.:=_".contains(c)));
+                assert!(parsed.name.chars().all(|c| c.is_alphanumeric() || "%+-.:=_/#~^".contains(c)));
             }
         }
     }

@@ -11,7 +11,6 @@ use tokio::task::coop::consume_budget;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::config::Snapshot;
-use crate::destination::Destination;
 use crate::error::{Result, bail, err};
 use crate::inventory::is_visible;
 use crate::policy::{Outcome, Ticket};
@@ -253,7 +252,7 @@ pub(crate) async fn host_names(
                 |alias: &&str| pattern::host_list_matches(host, alias) && is_visible(client, alias);
             aliases.iter().map(String::as_str).filter(matches).collect()
         } else {
-            vec![Destination::parse(host).map(|_| host)?]
+            vec![config.destination(host).map(|_| host)?]
         };
         if matching.is_empty() {
             bail!(NotFound, "no alias in the SSH config matches {host:?}, so nothing ran");

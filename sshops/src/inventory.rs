@@ -256,8 +256,8 @@ impl Host {
     /// Fetches the host's key without logging in. A changed or revoked key is an error.
     pub async fn host_key(&self) -> Result<HostKey> {
         let fetch = async {
-            let known = KnownHosts::load(self.peer.config())?;
-            let key = self.peer.host_key(&known).await?;
+            let key = self.peer.host_key().await?;
+            let known = KnownHosts::gather(self.peer.config(), Some(&key)).await?;
             Ok(HostKey { known: transport::is_known(self.peer.route(), &known, &key)?, key })
         };
         self.guarded(self.operation(Action::Check), fetch).await
@@ -268,7 +268,8 @@ impl Host {
     pub async fn trust(&self, key: &HostKey) -> Result<PathBuf> {
         let route = self.peer.route();
         let record = async {
-            if transport::is_known(route, &KnownHosts::load(&route.host)?, &key.key)? {
+            let known = KnownHosts::gather(&route.host, Some(&key.key)).await?;
+            if transport::is_known(route, &known, &key.key)? {
                 bail!(Conflict, "this key is trusted already");
             }
             known_hosts::record(&route.host, &key.key)

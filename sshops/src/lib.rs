@@ -83,7 +83,7 @@ mod util;
 
 pub use client::{Client, ClientBuilder};
 pub use command::Command;
-pub use config::{HostSpec, PrivateKey};
+pub use config::{HostSpec, PrivateKey, Transport};
 pub use error::{Effect, Error, ErrorKind, Result};
 pub use exec::{Child, ChildInput, ChildOutput, Chunk, Pty, Sudo};
 pub use fan_out::{FanOut, HostResult, HostResults};

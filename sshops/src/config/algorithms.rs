@@ -4,7 +4,7 @@ use super::syntax::Directive;
 use crate::error::Result;
 use crate::pattern;
 
-pub(crate) struct Family {
+pub(super) struct Family {
     /// In order of preference.
     default: &'static [&'static str],
     /// Offered only where the config names them.
@@ -57,7 +57,7 @@ pub(super) const MACS: Family = Family {
     on_request: &[],
 };
 
-pub(crate) const KEY_TYPES: Family = Family {
+pub(super) const KEY_TYPES: Family = Family {
     default: &[
         "ssh-ed25519-cert-v01@openssh.com",
         "ecdsa-sha2-nistp256-cert-v01@openssh.com",
@@ -80,11 +80,7 @@ pub(crate) const KEY_TYPES: Family = Family {
 };
 
 impl Family {
-    pub fn is_default(&self, list: &[&str]) -> bool {
-        self.default.iter().all(|name| list.contains(name)) && list.first() == self.default.first()
-    }
-
-    /// Names that we do not implement are passed over, as long as one remains.
+    /// Names that we do not implement are passed over, so the list may be empty.
     pub(super) fn select(&self, directive: Option<&Directive>) -> Result<Vec<&'static str>> {
         let default = self.default.iter().copied();
         let Some(directive) = directive else { return Ok(default.collect()) };
@@ -105,12 +101,14 @@ impl Family {
                 list.push(name);
             }
         }
-        if list.is_empty() {
-            return Err(directive.invalid(&format!(
-                "a list that keeps one of {}",
-                all().collect::<Vec<_>>().join(",")
-            )));
-        }
         Ok(list)
     }
+}
+
+/// Whether a line of config could have the built-in client offer the algorithm `name`.
+pub(crate) fn is_built_in(name: &str) -> bool {
+    let families = [KEY_EXCHANGES, CIPHERS, MACS, KEY_TYPES];
+    families
+        .iter()
+        .any(|family| family.default.contains(&name) || family.on_request.contains(&name))
 }

@@ -5,11 +5,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::files::Snapshot;
+use super::network;
 use super::syntax::{Directive, File};
+use super::transport::{SSH, Transport};
 use super::values::{Values, parse_flag};
 use crate::destination::Destination;
 use crate::error::Result;
-use crate::{pattern, sys};
+use crate::{pattern, process, sys};
 
 const EXEC_LIMIT: Duration = Duration::from_secs(30);
 const LOOKUP_LIMIT: Duration = Duration::from_secs(10);
@@ -47,7 +49,13 @@ impl Snapshot<'_> {
         {
             values.wants_final_pass = true;
             if always || values.proxy().is_none() {
-                hostname = canonical(hostname, &values).await?;
+                hostname = match values.unless_none("CanonicalizePermittedCNAMEs") {
+                    Some(rules) => {
+                        through_cnames(&hostname, rules, &values, self.files.local.transport)
+                            .await?
+                    }
+                    None => canonical(hostname, &values).await?,
+                };
             }
         }
         values.final_hostname = Some(hostname);
@@ -137,19 +145,37 @@ impl Snapshot<'_> {
                         .map_err(|why| line.origin.error(why))?;
                     hold && self.succeeds(line, command).await?
                 }
+                "localnetwork" => {
+                    let addresses = network::local_addresses(None).map_err(|error| {
+                        line.origin.error(format!("cannot list this machine's addresses: {error}"))
+                    })?;
+                    network::any_within(value()?, &addresses).ok_or_else(|| {
+                        line.invalid("localnetwork and a list such as 192.0.2.0/24")
+                    })?
+                }
+                // One connection serves many commands, so none of them can decide its settings.
+                "command" => listed(value()?, ""),
+                "sessiontype" => listed(value()?, "exec"),
+                "version" => match (value()?, local.transport.ssh_version().await) {
+                    (versions, Ok(version)) => listed(versions, version),
+                    (_, Err(why)) => {
+                        beyond_us = Some(format!("Match version needs OpenSSH's ssh, but {why}"));
+                        continue;
+                    }
+                },
                 _ => {
                     value()?;
-                    beyond_us = Some(criterion);
+                    beyond_us = Some(format!(
+                        "sshops cannot evaluate Match {criterion}. Put a host criterion beside it, \
+                         or use Match exec"
+                    ));
                     continue;
                 }
             };
             hold &= met != negated;
         }
         match beyond_us {
-            Some(criterion) if hold => Err(line.origin.error(format!(
-                "sshops cannot evaluate Match {criterion}. Put a host criterion beside it, or use \
-                 Match exec"
-            ))),
+            Some(why) if hold => Err(line.origin.error(why)),
             _ => Ok(hold),
         }
     }
@@ -200,4 +226,32 @@ async fn canonical(hostname: String, values: &Values) -> Result<String> {
         return Err(domains.origin.error(format!("{hostname} is in none of these domains")));
     }
     Ok(hostname)
+}
+
+/// As [`canonical`], but by `ssh`, since Rust's resolver does not tell of CNAME records.
+async fn through_cnames(
+    hostname: &str,
+    rules: &Directive,
+    values: &Values,
+    transport: Transport,
+) -> Result<String> {
+    let fault = |why: &str| rules.origin.error(format!("CanonicalizePermittedCNAMEs {why}"));
+    transport
+        .ssh_version()
+        .await
+        .map_err(|why| fault(&format!("needs OpenSSH's ssh, but {why}")))?;
+    let mut ssh = tokio::process::Command::new(SSH);
+    ssh.args(["-G", "-F", "none", "-o", "CanonicalizeHostname=yes"])
+        .stderr(std::process::Stdio::null());
+    let others = ["CanonicalDomains", "CanonicalizeFallbackLocal", "CanonicalizeMaxDots"];
+    for directive in others.iter().filter_map(|keyword| values.first(keyword)).chain([rules]) {
+        ssh.arg("-o").arg(format!("{} {}", directive.keyword, directive.rest));
+    }
+    ssh.arg("--").arg(hostname);
+    let printed = process::output(ssh, EXEC_LIMIT).await.ok().flatten().unwrap_or_default();
+    let printed = String::from_utf8_lossy(&printed);
+    let found = printed.lines().find_map(|line| line.strip_prefix("hostname "));
+    found
+        .map(str::to_owned)
+        .ok_or_else(|| fault(&format!("applies, and ssh could not resolve {hostname}")))
 }

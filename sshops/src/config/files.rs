@@ -9,12 +9,13 @@ use super::host_spec::HostSpec;
 use super::route::Route;
 use super::syntax::{self, Directive, File, Indexed};
 use super::tokens::{Local, Tokens};
+use super::transport::Transport;
 use crate::destination::Destination;
 use crate::error::{Error, Result, bail, err};
 use crate::sys::account::system_ssh_dir;
 use crate::sys::fs::OtherWriter;
 use crate::util::lock;
-use crate::{quote, sys};
+use crate::{pattern, quote, sys};
 
 const MAX_FILE: u64 = 32 << 20;
 /// OpenSSH's own limit.
@@ -51,7 +52,12 @@ pub(crate) struct ConfigFiles {
 type Parsed = (Vec<u8>, Arc<File>);
 
 impl ConfigFiles {
-    pub fn new(home: PathBuf, mut source: Source, options: &[String]) -> Result<Self> {
+    pub fn new(
+        home: PathBuf,
+        mut source: Source,
+        options: &[String],
+        transport: Transport,
+    ) -> Result<Self> {
         let options =
             options.iter().filter_map(|option| Directive::from_option(option).transpose());
         if let Source::File(path) = &mut source
@@ -61,7 +67,7 @@ impl ConfigFiles {
         }
         Ok(Self {
             source,
-            local: Local::new(home),
+            local: Local::new(home, transport),
             options: options.collect::<Result<_>>()?,
             in_code: Mutex::default(),
             parsed: Mutex::default(),
@@ -81,7 +87,8 @@ impl ConfigFiles {
 
     /// The host built in code that `destination` names, if any. No file is read.
     pub fn built_in_code(&self, destination: &str) -> Result<Option<Arc<Route>>> {
-        let Destination { name, user, port } = Destination::parse(destination)?;
+        let Destination { name, user, port } = Destination::parse(destination)
+            .or_else(|error| Destination::without_port(destination).map_err(|_| error))?;
         let route = lock(&self.in_code).get(&name).cloned();
         if route.is_some() && (user.is_some() || port.is_some()) {
             bail!(
@@ -113,7 +120,10 @@ impl ConfigFiles {
             Source::Default => {
                 let user = self.read(&user_dir.join("config"), &mut refusal)?;
                 roots.extend(user.map(|file| (file, user_dir)));
-                let system = self.read(&system_dir.join("ssh_config"), &mut None)?;
+                // As in `ssh`, one that is not for this user to read does not apply.
+                let system = system_dir.join("ssh_config");
+                let is_readable = std::fs::File::open(&system).is_ok() && !system.is_dir();
+                let system = if is_readable { self.read(&system, &mut None)? } else { None };
                 roots.extend(system.map(|file| (file, system_dir.to_owned())));
             }
         }
@@ -198,10 +208,8 @@ impl Snapshot<'_> {
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
         };
         let (mut files, mut refusal) = (Vec::new(), None);
-        for path in paths {
-            let path = path.map_err(|error| {
-                include.origin.error(&error).with_source(io::Error::from(error))
-            })?;
+        // As in `ssh`, a directory that cannot be listed has no matches.
+        for path in paths.flatten() {
             if !path.is_dir() && (dot_file(&glob) || !dot_file(&path)) {
                 files.extend(self.files.read(&path, &mut refusal)?);
             }
@@ -241,28 +249,47 @@ impl Snapshot<'_> {
 
     /// The hosts built in code and the names without wildcards on `Host` lines, sorted.
     pub fn aliases(&mut self) -> Result<BTreeSet<String>> {
-        let mut aliases = lock(&self.files.in_code).keys().cloned().collect();
-        for (file, dir) in self.roots.clone() {
-            self.collect_aliases(&file, &dir, 0, &mut aliases)?;
-        }
+        let is_plain = |name: &str| Destination::without_port(name).is_ok_and(|it| it.name == name);
+        let mut aliases = self.host_patterns(&is_plain)?;
+        aliases.extend(lock(&self.files.in_code).keys().cloned());
         Ok(aliases)
     }
 
-    fn collect_aliases(
+    /// Parses `text`. A colon starts the port, unless a `Host` line has it as a part of the name.
+    pub fn destination(&mut self, text: &str) -> Result<Destination> {
+        if let Ok(whole) = Destination::without_port(text)
+            && whole.name.contains(':')
+            && let Ok(patterns) = self.host_patterns(&|pattern| pattern.contains(':'))
+            && patterns.iter().any(|glob| pattern::matches(glob, &whole.name))
+        {
+            return Ok(whole);
+        }
+        Destination::parse(text)
+    }
+
+    /// The words on `Host` lines that are `wanted`.
+    fn host_patterns(&mut self, wanted: &dyn Fn(&str) -> bool) -> Result<BTreeSet<String>> {
+        let mut found = BTreeSet::new();
+        for (file, dir) in self.roots.clone() {
+            self.collect_patterns(&file, &dir, 0, wanted, &mut found)?;
+        }
+        Ok(found)
+    }
+
+    fn collect_patterns(
         &mut self,
         file: &File,
         dir: &Path,
         depth: usize,
-        aliases: &mut BTreeSet<String>,
+        wanted: &dyn Fn(&str) -> bool,
+        found: &mut BTreeSet<String>,
     ) -> Result<()> {
         let headers = file.items.iter().filter_map(|block| block.header.as_ref());
         let names = headers.filter(|header| header.keyword == "Host").flat_map(|host| &host.args);
-        aliases.extend(
-            names.filter(|name| Destination::parse(name).is_ok_and(|d| d.name == **name)).cloned(),
-        );
+        found.extend(names.filter(|name| wanted(name)).cloned());
         for (include, glob) in self.fixed_includes(file) {
             for file in &self.include(include, &glob, dir, depth)?.files.items {
-                self.collect_aliases(file, dir, depth + 1, aliases)?;
+                self.collect_patterns(file, dir, depth + 1, wanted, found)?;
             }
         }
         Ok(())

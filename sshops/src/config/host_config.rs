@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::algorithms::{CIPHERS, KEY_EXCHANGES, KEY_TYPES, MACS};
+use super::for_ssh::ForSsh;
 use super::keys::InMemory;
-use super::keywords;
 use super::syntax::Directive;
 use super::tokens::{Local, Tokens};
+use super::transport::Transport;
 use super::values::{Values, parse_flag};
 use crate::destination::parse_port;
 use crate::error::{Result, bail};
@@ -40,7 +41,7 @@ pub(crate) enum Strictness {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct KeyFile {
-    written: String,
+    pub(super) written: String,
     pub path: PathBuf,
 }
 
@@ -56,12 +57,19 @@ pub(crate) struct HostConfig {
     pub near_alias: Option<String>,
     /// The `-F` and `-o` flags that resolve the host in the same way.
     pub ssh_flags: String,
+    pub transport: Transport,
+    pub for_ssh: ForSsh,
+    /// Where a `ControlMaster` of the user's would listen.
+    pub control_path: Option<PathBuf>,
+    /// The login must not involve a person in any way, since a `ControlMaster` can serve instead.
+    pub unattended: bool,
     pub hostname: String,
     pub user: String,
     pub port: u16,
     pub proxy: Proxy,
     pub address_family: &'static str,
     pub bind_address: Option<IpAddr>,
+    pub bind_interface: Option<String>,
     pub connect_timeout: Option<Duration>,
     pub alive_interval: Option<Duration>,
     pub alive_count: u32,
@@ -70,10 +78,14 @@ pub(crate) struct HostConfig {
     pub ciphers: Vec<&'static str>,
     pub macs: Vec<&'static str>,
     pub host_key_types: Vec<&'static str>,
+    /// The config does not say which of them comes first.
+    pub prefers_known_key_types: bool,
 
     pub host_key_alias: Option<String>,
     pub user_known_hosts: Vec<PathBuf>,
     pub global_known_hosts: Vec<PathBuf>,
+    /// The program and its arguments, with the tokens about the key deferred.
+    pub known_hosts_command: Option<Vec<String>>,
     pub hash_known_hosts: bool,
     pub strictness: Strictness,
     pub trust_localhost: bool,
@@ -96,15 +108,10 @@ pub(crate) struct HostConfig {
 impl HostConfig {
     pub(super) fn new(values: &Values, local: &Local) -> Result<Self> {
         let off = |directive: &Directive| directive.args[0].eq_ignore_ascii_case("none");
-        if let Some(refused) =
-            keywords::refused().filter_map(|keyword| values.first(keyword)).find(|d| !off(d))
-        {
-            let keyword = refused.keyword;
-            return Err(refused.origin.error(format!(
-                "{keyword} {} applies to {}, and sshops cannot connect under it. Limit it to \
-                 other hosts, or pass -o {keyword}=none",
-                refused.rest, values.name
-            )));
+        if let Some(refusal) = values.unless_none("RefuseConnection") {
+            return Err(refusal
+                .origin
+                .error(format!("RefuseConnection: {}", refusal.args.join(" "))));
         }
         let (hostname, user, port) = address(values, local)?;
         let mut tokens = values.tokens(local)?;
@@ -130,12 +137,29 @@ impl HostConfig {
                 Some(None) => agent_socket(&tokens, values.first("ForwardAgent"))?.ok(),
             };
         let family = |word: &str| ["any", "inet", "inet6"].into_iter().find(|name| *name == word);
+        let key_exchanges = KEY_EXCHANGES.select(values.first("KexAlgorithms"))?;
+        let ciphers = CIPHERS.select(values.first("Ciphers"))?;
+        let macs = MACS.select(values.first("MACs"))?;
+        let host_key_types = KEY_TYPES.select(values.first("HostKeyAlgorithms"))?;
+        let user_key_types = KEY_TYPES.select(values.first("PubkeyAcceptedAlgorithms"))?;
+        let lists = [
+            ("KexAlgorithms", &key_exchanges),
+            ("Ciphers", &ciphers),
+            ("MACs", &macs),
+            ("HostKeyAlgorithms", &host_key_types),
+            ("PubkeyAcceptedAlgorithms", &user_key_types),
+        ];
+        let empty_list = lists.iter().find(|(_, list)| list.is_empty()).map(|it| it.0);
         Ok(Self {
             name: values.name.clone(),
             as_configured: false,
             in_memory: None,
             near_alias: None,
             ssh_flags: String::new(),
+            transport: local.transport,
+            for_ssh: ForSsh::new(values, &tokens, empty_list)?,
+            control_path: control_path(values, &tokens),
+            unattended: false,
             hostname,
             user,
             port,
@@ -145,6 +169,7 @@ impl HostConfig {
                 .unwrap_or("any"),
             bind_address: values
                 .parsed("BindAddress", "an IP address", |word| word.parse().ok())?,
+            bind_interface: values.unless_none("BindInterface").map(|it| it.args[0].clone()),
             connect_timeout: values
                 .parsed("ConnectTimeout", "a time in seconds", parse_time)?
                 .filter(|time| !time.is_zero()),
@@ -157,10 +182,13 @@ impl HostConfig {
                 .parsed("ServerAliveCountMax", "a number", |word| word.parse().ok())?
                 .unwrap_or(3),
             compression: values.flag("Compression", false)?,
-            key_exchanges: KEY_EXCHANGES.select(values.first("KexAlgorithms"))?,
-            ciphers: CIPHERS.select(values.first("Ciphers"))?,
-            macs: MACS.select(values.first("MACs"))?,
-            host_key_types: KEY_TYPES.select(values.first("HostKeyAlgorithms"))?,
+            key_exchanges,
+            ciphers,
+            macs,
+            host_key_types,
+            prefers_known_key_types: values
+                .word("HostKeyAlgorithms")?
+                .is_none_or(|list| list.starts_with(['+', '-'])),
             host_key_alias: values.word("HostKeyAlias")?.map(str::to_ascii_lowercase),
             user_known_hosts: paths(
                 "UserKnownHostsFile",
@@ -170,6 +198,7 @@ impl HostConfig {
                 "GlobalKnownHostsFile",
                 ["ssh_known_hosts", "ssh_known_hosts2"].map(|name| system_ssh_dir().join(name)),
             )?,
+            known_hosts_command: known_hosts_command(values, &tokens)?,
             hash_known_hosts: values.flag("HashKnownHosts", false)?,
             strictness: values
                 .parsed("StrictHostKeyChecking", "yes, no, ask or accept-new", parse_strictness)?
@@ -184,7 +213,7 @@ impl HostConfig {
             default_identities,
             certificate_files: key_files(&tokens, values.all("CertificateFile"))?,
             identities_only: values.flag("IdentitiesOnly", false)?,
-            user_key_types: KEY_TYPES.select(values.first("PubkeyAcceptedAlgorithms"))?,
+            user_key_types,
             agent,
             forward_agent,
             set_env: set_env(values, &tokens)?,
@@ -206,68 +235,6 @@ impl HostConfig {
             ours.filter(|(name, _)| self.send_env.iter().any(|glob| pattern::matches(glob, name)));
         sent.chain(self.set_env.iter().cloned()).collect()
     }
-
-    /// The settings as `ssh -G` names and spells them.
-    pub fn lines(&self) -> Vec<(String, String)> {
-        let mut lines = Vec::new();
-        let mut add = |key: &str, value: &dyn std::fmt::Display| {
-            lines.push((key.to_owned(), value.to_string()))
-        };
-        let yes = |flag: bool| if flag { "yes" } else { "no" };
-        let joined = |paths: &[PathBuf]| match paths {
-            [] => "none".to_owned(),
-            _ => paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(" "),
-        };
-        add("host", &self.name);
-        add("user", &self.user);
-        add("hostname", &self.hostname);
-        add("port", &self.port);
-        match &self.proxy {
-            Proxy::Direct => {}
-            Proxy::Jump(hops) => add("proxyjump", hops),
-            Proxy::Command { written, passes_fd, .. } => {
-                add("proxycommand", written);
-                add("proxyusefdpass", &yes(*passes_fd));
-            }
-        }
-        add("addressfamily", &self.address_family);
-        self.bind_address.iter().for_each(|address| add("bindaddress", address));
-        add(
-            "connecttimeout",
-            &self.connect_timeout.map_or("none".to_owned(), |time| time.as_secs().to_string()),
-        );
-        self.alive_interval.iter().for_each(|time| add("serveraliveinterval", &time.as_secs()));
-        add("serveralivecountmax", &self.alive_count);
-        add("compression", &yes(self.compression));
-        add("kexalgorithms", &self.key_exchanges.join(","));
-        add("ciphers", &self.ciphers.join(","));
-        add("macs", &self.macs.join(","));
-        add("hostkeyalgorithms", &self.host_key_types.join(","));
-        self.host_key_alias.iter().for_each(|alias| add("hostkeyalias", alias));
-        add("userknownhostsfile", &joined(&self.user_known_hosts));
-        add("globalknownhostsfile", &joined(&self.global_known_hosts));
-        add("hashknownhosts", &yes(self.hash_known_hosts));
-        let strictness = match self.strictness {
-            Strictness::Yes => "true",
-            Strictness::Ask => "ask",
-            Strictness::AcceptNew => "accept-new",
-            Strictness::No => "false",
-        };
-        add("stricthostkeychecking", &strictness);
-        add("preferredauthentications", &self.methods.join(","));
-        add("batchmode", &yes(self.batch_mode));
-        self.identity_files.iter().for_each(|file| add("identityfile", &file.written));
-        self.certificate_files.iter().for_each(|file| add("certificatefile", &file.written));
-        add("identitiesonly", &yes(self.identities_only));
-        add("pubkeyacceptedalgorithms", &self.user_key_types.join(","));
-        self.agent.iter().for_each(|socket| add("identityagent", &socket.display()));
-        add("forwardagent", &yes(self.forward_agent.is_some()));
-        self.send_env.iter().for_each(|glob| add("sendenv", glob));
-        self.set_env
-            .iter()
-            .for_each(|(name, value)| add("setenv", &format_args!("{name}={value}")));
-        lines
-    }
 }
 
 /// The host name, user and port.
@@ -288,6 +255,35 @@ pub(super) fn address(values: &Values, local: &Local) -> Result<(String, String,
 
 fn path(tokens: &Tokens<'_>, directive: &Directive, text: &str) -> Result<PathBuf> {
     tokens.path(text).map(PathBuf::from).map_err(|why| directive.origin.error(why))
+}
+
+/// A path that cannot be expanded has no master either.
+fn control_path(values: &Values, tokens: &Tokens<'_>) -> Option<PathBuf> {
+    let written = &values.unless_none("ControlPath")?.args[0];
+    // The master at a path that does not depend on the user may be logged in as someone else.
+    let may_be_another_login = |keyword, token| {
+        values.first(keyword).is_some_and(|given| given.origin.is_command_line())
+            && !written.contains(token)
+            && !written.contains("%C")
+    };
+    if may_be_another_login("User", "%r") || may_be_another_login("Port", "%p") {
+        return None;
+    }
+    tokens.path(written).ok().map(PathBuf::from)
+}
+
+fn known_hosts_command(values: &Values, tokens: &Tokens<'_>) -> Result<Option<Vec<String>>> {
+    let Some(directive) = values.unless_none("KnownHostsCommand") else { return Ok(None) };
+    let expand = |arg: &String| {
+        tokens.text_deferring(arg, "fHIKt").map_err(|why| directive.origin.error(why))
+    };
+    // As in `ssh`, the program's own name has no tokens.
+    let program = Ok(directive.args[0].clone());
+    [program]
+        .into_iter()
+        .chain(directive.args[1..].iter().map(expand))
+        .collect::<Result<_>>()
+        .map(Some)
 }
 
 fn key_files(tokens: &Tokens<'_>, directives: &[Directive]) -> Result<Vec<KeyFile>> {

@@ -8,6 +8,7 @@ use super::keys::{InMemory, Pin, PrivateKey};
 use super::route::Route;
 use super::syntax::Directive;
 use super::tokens::Local;
+use super::transport::Transport;
 use super::values::Values;
 use crate::destination::Destination;
 use crate::error::{Result, bail, err};
@@ -131,6 +132,9 @@ impl HostSpec {
             hostname: self.address,
             port: self.port,
             proxy,
+            transport: Transport::Builtin,
+            control_path: None,
+            known_hosts_command: None,
             host_key_alias: None,
             user_known_hosts: Vec::new(),
             global_known_hosts: Vec::new(),

@@ -43,8 +43,14 @@ impl PrivateKey {
         let text = private_key_text(text.as_ref())?;
         match decode_secret_key(text, None) {
             Err(error) if pem::is_encrypted(text, &error) => {
+                if !pem::can_decrypt(text) {
+                    let why = pem::UNKNOWN_CIPHER;
+                    bail!(Auth, "the private key: {why}. ssh-keygen -p gives it a current cipher");
+                }
                 let key = pem::decrypt(text, passphrase.expose());
-                Self::new(key.ok_or_else(|| err!(Auth, "the private key: {}", pem::UNOPENED))?)
+                Self::new(
+                    key.ok_or_else(|| err!(Auth, "the private key: the passphrase was wrong"))?,
+                )
             }
             _ => Self::parse(text),
         }

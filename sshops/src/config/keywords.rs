@@ -7,36 +7,40 @@ use std::sync::LazyLock;
 pub(super) enum Handling {
     Honoured,
     Ignored,
-    /// Decides where, as whom or on whose word we connect, in a way that we cannot follow.
-    Refused,
+    /// Takes effect only where the login goes through `ssh`.
+    PassedOn,
+    /// Decides as whom or on whose word we connect, in a way that only `ssh` can follow.
+    NeedsSsh,
 }
 
 const HONOURED: &str = "\
-    AddressFamily BatchMode BindAddress CanonicalDomains CanonicalizeFallbackLocal \
+    AddressFamily BatchMode BindAddress BindInterface CanonicalDomains CanonicalizeFallbackLocal \
      CanonicalizeHostname CanonicalizeMaxDots CertificateFile Ciphers Compression ConnectTimeout \
-     ForwardAgent GlobalKnownHostsFile HashKnownHosts Host HostKeyAlgorithms HostKeyAlias \
-     HostName IdentitiesOnly IdentityAgent IdentityFile Include KbdInteractiveAuthentication \
-     KexAlgorithms MACs Match NoHostAuthenticationForLocalhost PasswordAuthentication Port \
-     PreferredAuthentications ProxyCommand ProxyJump ProxyUseFdpass PubkeyAcceptedAlgorithms \
-     PubkeyAuthentication SendEnv ServerAliveCountMax ServerAliveInterval SetEnv \
+     ControlPath ForwardAgent GlobalKnownHostsFile HashKnownHosts Host HostKeyAlgorithms \
+     HostKeyAlias HostName IdentitiesOnly IdentityAgent IdentityFile Include \
+     KbdInteractiveAuthentication KexAlgorithms KnownHostsCommand MACs Match \
+     NoHostAuthenticationForLocalhost PasswordAuthentication Port PreferredAuthentications \
+     ProxyCommand ProxyJump ProxyUseFdpass PubkeyAcceptedAlgorithms PubkeyAuthentication \
+     RefuseConnection SendEnv ServerAliveCountMax ServerAliveInterval SetEnv \
      StrictHostKeyChecking Tag User UserKnownHostsFile";
 
 const IGNORED: &str = "\
-    AddKeysToAgent CASignatureAlgorithms ChannelTimeout CheckHostIP ClearAllForwardings \
-     ConnectionAttempts ControlMaster ControlPath ControlPersist DynamicForward \
-     EnableEscapeCommandline EnableSSHKeysign EscapeChar ExitOnForwardFailure FingerprintHash \
-     ForkAfterAuthentication ForwardX11 ForwardX11Timeout ForwardX11Trusted GSSAPIAuthentication \
-     GSSAPIDelegateCredentials GatewayPorts HostbasedAcceptedAlgorithms HostbasedAuthentication \
-     IPQoS IgnoreUnknown KbdInteractiveDevices LocalCommand LocalForward LogLevel LogVerbose \
-     NumberOfPasswordPrompts ObscureKeystrokeTiming PermitLocalCommand PermitRemoteOpen \
-     RekeyLimit RemoteCommand RemoteForward RequestTTY RequiredRSASize SecurityKeyProvider \
-     SessionType StdinNull StreamLocalBindMask StreamLocalBindUnlink SyslogFacility TCPKeepAlive \
-     Tunnel TunnelDevice UpdateHostKeys UseKeychain VerifyHostKeyDNS VersionAddendum \
-     VisualHostKey WarnWeakCrypto XAuthLocation";
+    AddKeysToAgent ChannelTimeout CheckHostIP ClearAllForwardings ConnectionAttempts \
+     ControlMaster ControlPersist DynamicForward EnableEscapeCommandline EscapeChar \
+     ExitOnForwardFailure FingerprintHash ForkAfterAuthentication ForwardX11 ForwardX11Timeout \
+     ForwardX11Trusted GatewayPorts IPQoS IgnoreUnknown LocalCommand LocalForward LogLevel \
+     LogVerbose NumberOfPasswordPrompts ObscureKeystrokeTiming PermitLocalCommand \
+     PermitRemoteOpen RemoteCommand RemoteForward RequestTTY SessionType StdinNull \
+     StreamLocalBindMask StreamLocalBindUnlink SyslogFacility TCPKeepAlive Tunnel TunnelDevice \
+     UpdateHostKeys VerifyHostKeyDNS VersionAddendum VisualHostKey WarnWeakCrypto XAuthLocation";
 
-const REFUSED: &str = "\
-    BindInterface CanonicalizePermittedCNAMEs KnownHostsCommand PKCS11Provider RefuseConnection \
-                       RevokedHostKeys";
+const PASSED_ON: &str = "\
+    CASignatureAlgorithms EnableSSHKeysign GSSAPIAuthentication GSSAPIClientIdentity \
+     GSSAPIDelegateCredentials GSSAPIKeyExchange GSSAPIServerIdentity GSSAPITrustDNS \
+     HostbasedAcceptedAlgorithms HostbasedAuthentication KbdInteractiveDevices RekeyLimit \
+     RequiredRSASize SecurityKeyProvider UseKeychain";
+
+const NEEDS_SSH: &str = "CanonicalizePermittedCNAMEs PKCS11Provider RevokedHostKeys";
 
 const FORMER_NAMES: [(&str, &str); 2] = [
     ("ChallengeResponseAuthentication", "KbdInteractiveAuthentication"),
@@ -47,7 +51,8 @@ static KEYWORDS: LazyLock<HashMap<String, (&str, Handling)>> = LazyLock::new(|| 
     let lists = [
         (HONOURED, Handling::Honoured),
         (IGNORED, Handling::Ignored),
-        (REFUSED, Handling::Refused),
+        (PASSED_ON, Handling::PassedOn),
+        (NEEDS_SSH, Handling::NeedsSsh),
     ];
     let current = lists
         .into_iter()
@@ -71,8 +76,8 @@ pub(super) fn near(word: &str) -> Option<&'static str> {
     similar.find(|name| strsim::osa_distance(&name.to_ascii_lowercase(), &word) == 1)
 }
 
-pub(super) fn refused() -> impl Iterator<Item = &'static str> {
-    REFUSED.split(' ')
+pub(super) fn passed_on() -> impl Iterator<Item = &'static str> {
+    PASSED_ON.split(' ')
 }
 
 #[cfg(test)]
@@ -83,7 +88,12 @@ mod tests {
     fn the_manual_lists_each_keyword_under_its_handling() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/ssh-config.md");
         let page = std::fs::read_to_string(path).unwrap();
-        for (title, list) in [("Honoured", HONOURED), ("Ignored", IGNORED), ("Refused", REFUSED)] {
+        for (title, list) in [
+            ("Honoured", HONOURED),
+            ("Ignored", IGNORED),
+            ("Passed on", PASSED_ON),
+            ("Refused", NEEDS_SSH),
+        ] {
             let section =
                 page.split("\n#").find(|s| s.starts_with(&format!("## {title}"))).unwrap();
             for keyword in list.split(' ') {

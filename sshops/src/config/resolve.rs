@@ -36,7 +36,8 @@ impl Snapshot<'_> {
                 hint.unwrap_or_default()
             );
         }
-        let mut host = self.host(&Destination::parse(destination)?, &files.options).await?;
+        let parsed = self.destination(destination)?;
+        let mut host = self.host(&parsed, &files.options).await?;
         host.as_configured &=
             !files.options.iter().any(|option| REDIRECTING.contains(&option.keyword));
         self.with_jumps(destination, host, 0).await
@@ -50,7 +51,7 @@ impl Snapshot<'_> {
             let proxy_jump = if let Proxy::Jump(hops) = proxy { Some(hops) } else { None };
             return Ok(Some(Summary { hostname, user, port, proxy_jump }));
         }
-        let values = self.evaluate(&Destination::parse(alias)?, &files.options).await?;
+        let values = self.evaluate(&Destination::without_port(alias)?, &files.options).await?;
         let (hostname, user, port) = host_config::address(&values, &files.local)?;
         let jump = values.proxy().filter(|proxy| proxy.keyword == "ProxyJump");
         let proxy_jump = jump.map(|jump| jump.args[0].clone());

@@ -60,6 +60,7 @@ impl Sources {
             | "GlobalKnownHostsFile"
             | "RevokedHostKeys"
             | "PKCS11Provider"
+            | "SecurityKeyProvider"
             | "IdentityAgent" => self.trusted.extend(paths),
             "ProxyCommand" | "KnownHostsCommand" => self.add_command(&directive.rest, tokens),
             "Match" => {
@@ -99,6 +100,7 @@ impl ConfigFiles {
             sources: Sources::default(),
             seen: HashSet::new(),
         };
+        walk.sources.add_program(Path::new(super::SSH));
         for (file, dir) in snapshot.roots.clone() {
             walk.file(&mut snapshot, &file, &dir);
         }

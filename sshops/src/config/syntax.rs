@@ -16,6 +16,10 @@ pub(super) struct Origin {
 }
 
 impl Origin {
+    pub fn is_command_line(&self) -> bool {
+        self.line == 0
+    }
+
     pub fn error(&self, message: impl fmt::Display) -> Error {
         match self.line {
             0 => err!(Config, "{}: {message}", self.file),

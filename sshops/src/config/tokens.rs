@@ -3,17 +3,19 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use super::transport::Transport;
 use crate::sys::account;
 
 /// Facts about this machine.
 pub(super) struct Local {
     pub home: PathBuf,
+    pub transport: Transport,
     user: OnceLock<String>,
 }
 
 impl Local {
-    pub fn new(home: PathBuf) -> Self {
-        Self { home, user: OnceLock::new() }
+    pub fn new(home: PathBuf, transport: Transport) -> Self {
+        Self { home, transport, user: OnceLock::new() }
     }
 
     /// Empty if the account has no name.
@@ -46,6 +48,13 @@ impl Tokens<'_> {
 
     pub fn text(&self, text: &str) -> Result<String, String> {
         expand(text, true, |token| self.value(token))
+    }
+
+    /// As [`Tokens::text`], but each of the tokens `later` becomes its [`deferred`] mark.
+    pub fn text_deferring(&self, text: &str, later: &str) -> Result<String, String> {
+        expand(text, true, |token| {
+            later.contains(token).then(|| deferred(token)).or_else(|| self.value(token))
+        })
     }
 
     pub fn path(&self, text: &str) -> Result<String, String> {
@@ -82,6 +91,11 @@ impl Tokens<'_> {
             _ => return None,
         })
     }
+}
+
+/// Stands for a token whose value is not known yet. No other value can hold a NUL.
+pub(crate) fn deferred(token: char) -> String {
+    format!("\0{token}")
 }
 
 pub(super) fn expand(

@@ -1,6 +1,7 @@
 //! The directives that apply to one host. The first value of a keyword wins.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use super::syntax::Directive;
 use super::tokens::{self, Local, Remote, Tokens};
@@ -38,6 +39,17 @@ impl Values {
 
     pub fn first(&self, keyword: &str) -> Option<&Directive> {
         self.all(keyword).first()
+    }
+
+    /// The first directive, unless it says `none`.
+    pub fn unless_none(&self, keyword: &str) -> Option<&Directive> {
+        self.first(keyword).filter(|directive| !directive.args[0].eq_ignore_ascii_case("none"))
+    }
+
+    pub fn path(&self, keyword: &str, tokens: &Tokens<'_>) -> Result<Option<PathBuf>> {
+        let Some(directive) = self.unless_none(keyword) else { return Ok(None) };
+        let path = tokens.path(directive.single()?).map_err(|why| directive.origin.error(why))?;
+        Ok(Some(path.into()))
     }
 
     pub fn word(&self, keyword: &str) -> Result<Option<&str>> {

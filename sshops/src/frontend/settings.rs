@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Optional;
 use crate::error::{Result, bail, err};
-use crate::{Client, ClientBuilder};
+use crate::{Client, ClientBuilder, Transport};
 
 /// The most that any cap on output may be.
 pub const MAX_OUTPUT: u64 = 16 << 20;
@@ -45,6 +45,7 @@ pub struct Settings {
     pub max_timeout: Option<Duration>,
     pub terminal_timeout: Option<Duration>,
     config_path: Option<String>,
+    transport: Option<Transport>,
     connect_timeout: Option<Duration>,
     operation_timeout: Option<Duration>,
     idle_timeout: Option<Duration>,
@@ -65,6 +66,7 @@ impl Settings {
             max_timeout: variables.time("SSH_MCP_MAX_TIMEOUT")?,
             terminal_timeout: variables.time("SSH_MCP_TERMINAL_TIMEOUT")?,
             config_path: variables.text("SSH_CONFIG_PATH"),
+            transport: variables.text("SSH_MCP_TRANSPORT").map(|text| text.parse()).transpose()?,
             connect_timeout: variables.time("SSH_MCP_CONNECTION_TIMEOUT")?,
             operation_timeout: variables.time("SSH_MCP_OPERATION_TIMEOUT")?,
             idle_timeout: variables.time("SSH_MCP_IDLE_TIMEOUT")?,
@@ -76,6 +78,7 @@ impl Settings {
         Client::builder()
             .with(self.config_path.as_ref(), ClientBuilder::ssh_config)
             .with(self.secret_command.as_ref(), ClientBuilder::secret_command)
+            .with(self.transport, ClientBuilder::transport)
             .with(self.connect_timeout, ClientBuilder::connect_timeout)
             .with(self.operation_timeout, ClientBuilder::operation_timeout)
             .with(self.idle_timeout, ClientBuilder::idle_timeout)

@@ -19,7 +19,7 @@ fn line(byte: u8) -> String {
 
 /// What is made of the keys 1, 2 and 3.
 fn verdicts(host: &HostConfig) -> [&'static str; 3] {
-    let known = KnownHosts::load(host).unwrap();
+    let known = KnownHosts::load(host);
     [1, 2, 3].map(|byte| match known.verdict(&key(byte)) {
         Verdict::Trusted => "trusted",
         Verdict::Unknown(_) => "unknown",
@@ -34,7 +34,13 @@ pub fn check(input: &[u8]) {
     let path = home.path().join("known_hosts");
     let options = ["UserKnownHostsFile=~/known_hosts", "GlobalKnownHostsFile=none", "User=u"];
     let source = ConfigSource::File("none".into());
-    let files = ConfigFiles::new(home.path().into(), source, &options.map(String::from)).unwrap();
+    let files = ConfigFiles::new(
+        home.path().into(),
+        source,
+        &options.map(String::from),
+        crate::Transport::Builtin,
+    )
+    .unwrap();
     let [web, db, other_port] = ["web", "db", "web:2222"].map(|name| {
         files.snapshot().unwrap().route(name).now_or_never().unwrap().unwrap().host.clone()
     });

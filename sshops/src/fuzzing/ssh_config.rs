@@ -48,7 +48,9 @@ fn write(path: &Path, text: &str) {
 fn resolve(home: &Path, text: &str) -> Option<Arc<Route>> {
     let path = home.join("config");
     write(&path, text);
-    let files = ConfigFiles::new(home.into(), ConfigSource::File(path), &[]).unwrap();
+    let files =
+        ConfigFiles::new(home.into(), ConfigSource::File(path), &[], crate::Transport::Builtin)
+            .unwrap();
     let route = async {
         let mut snapshot = files.snapshot()?;
         let route = snapshot.route("a").await?;

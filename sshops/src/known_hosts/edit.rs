@@ -4,8 +4,6 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use russh::keys::PublicKey;
-
 use super::line::{Line, Marker, hashed, recorded_name};
 use super::server_key::ServerKey;
 use crate::config::HostConfig;
@@ -25,9 +23,7 @@ pub(crate) fn record(host: &HostConfig, presented: &ServerKey) -> Result<PathBuf
         // The format wants a salt of 20 bytes.
         name = hashed(&name, random_hex(10).as_bytes());
     }
-    let key = PublicKey::new(presented.key.clone(), "")
-        .to_openssh()
-        .map_err(|error| err!(Io, "cannot encode the host key: {error}").with_source(error))?;
+    let key = presented.text().ok_or_else(|| err!(Io, "cannot encode the host key"))?;
     append(path, &format!("{name} {key}\n")).map_err(|error| {
         Error::local(format!("cannot record the host key in {}", path.display()), error)
     })?;

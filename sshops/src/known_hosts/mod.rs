@@ -1,5 +1,6 @@
 //! Which host keys are trusted: those in known_hosts files, or those pinned in code.
 
+mod command;
 mod edit;
 mod line;
 mod server_key;

@@ -8,10 +8,11 @@ use russh::keys::ssh_key::certificate::CertType;
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Algorithm, Certificate, HashAlg};
 
+use super::command;
 use super::line::{Line, Marker, recorded_name};
-use super::server_key::ServerKey;
-use crate::config::{HostConfig, KEY_TYPES, Pin};
-use crate::error::{Result, err};
+use super::server_key::{ServerKey, key_text};
+use crate::config::{HostConfig, Pin};
+use crate::error::{Error, Result, err};
 use crate::sys::fs::Stamp;
 use crate::util::epoch_seconds;
 use crate::{pattern, sys};
@@ -60,6 +61,8 @@ pub(crate) struct KnownHosts {
     pins: Vec<Pin>,
     /// The key types that the server has shown without matching a pin.
     shown: Vec<String>,
+    /// One of the user's own files could not be read, so a key that seems new may be a changed one.
+    pub unread: Option<Error>,
 }
 
 fn files(host: &HostConfig) -> impl Iterator<Item = &PathBuf> {
@@ -69,12 +72,14 @@ fn files(host: &HostConfig) -> impl Iterator<Item = &PathBuf> {
 /// Changes whenever one of the host's known_hosts files does.
 pub(crate) fn stamp(host: &HostConfig) -> Vec<Stamp> {
     files(host)
+        .chain(&host.for_ssh.revoked_keys)
         .map(|path| path.metadata().as_ref().map(sys::fs::stamp).unwrap_or_default())
         .collect()
 }
 
 impl KnownHosts {
-    pub fn load(host: &HostConfig) -> Result<Self> {
+    /// As in `ssh`, a file that cannot be read is passed over.
+    pub fn load(host: &HostConfig) -> Self {
         let name = recorded_name(host);
         let principal = host.host_key_alias.clone().unwrap_or_else(|| host.hostname.clone());
         let pins = host.in_memory.iter().flat_map(|given| given.host_keys.clone()).collect();
@@ -84,22 +89,56 @@ impl KnownHosts {
             principal,
             pins,
             shown: Vec::new(),
+            unread: None,
         };
         for path in files(host) {
-            match known.read(path, &name) {
+            match std::fs::File::open(path).and_then(|file| known.read(file, path, &name)) {
                 Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                    return Err(
-                        err!(Config, "cannot read {}: {error}", path.display()).with_source(error)
-                    );
+                    let error =
+                        err!(Config, "cannot read {}: {error}", path.display()).with_source(error);
+                    tracing::info!("{error}");
+                    known.unread =
+                        host.user_known_hosts.contains(path).then_some(error).or(known.unread);
                 }
                 _ => {}
+            }
+        }
+        known
+    }
+
+    /// The files, and what the `KnownHostsCommand` says about the key that the host has `presented`.
+    /// Before it has shown one, the answer only decides which type to ask for.
+    pub async fn gather(host: &HostConfig, presented: Option<&ServerKey>) -> Result<Self> {
+        let (mut known, name) = (Self::load(host), recorded_name(host));
+        let Some(line) = &host.known_hosts_command else { return Ok(known) };
+        for asked in [name.clone(), known.principal.clone()] {
+            let printed = command::run(line, &asked, presented).await?;
+            // Reading from memory cannot fail.
+            let _ = known.read(&printed[..], Path::new("KnownHostsCommand"), &name);
+            let is_unknown = |key| matches!(known.verdict(key), Verdict::Unknown(_));
+            if asked == known.principal || !presented.is_some_and(is_unknown) {
+                break;
             }
         }
         Ok(known)
     }
 
-    fn read(&mut self, path: &Path, name: &str) -> std::io::Result<()> {
-        let reader = BufReader::new(std::fs::File::open(path)?.take(MAX_FILE));
+    /// The host's keys and authorities, as known_hosts lines for any name.
+    pub fn as_lines(&self) -> String {
+        let line = |entry: &Entry| match entry.marker {
+            Marker::None => Some(format!("* {}\n", key_text(&entry.key)?)),
+            Marker::Authority => Some(format!("@cert-authority * {}\n", key_text(&entry.key)?)),
+            Marker::Revoked => None,
+        };
+        self.closest_entries().iter().filter_map(line).collect()
+    }
+
+    fn closest_entries(&self) -> &[Entry] {
+        if self.entries.is_empty() { &self.without_port } else { &self.entries }
+    }
+
+    fn read(&mut self, content: impl Read, path: &Path, name: &str) -> std::io::Result<()> {
+        let reader = BufReader::new(content.take(MAX_FILE));
         for (index, bytes) in reader.split(b'\n').enumerate() {
             let bytes = bytes?;
             let text = String::from_utf8_lossy(&bytes);
@@ -123,7 +162,7 @@ impl KnownHosts {
 
     /// The host key algorithms to offer. Those that can be verified come first.
     pub fn algorithms(&self, host: &HostConfig) -> Vec<&'static str> {
-        let entries = if self.entries.is_empty() { &self.without_port } else { &self.entries };
+        let entries = self.closest_entries();
         let has_authority = entries.iter().any(|entry| entry.marker == Marker::Authority);
         let is_certificate = |name: &str| name.contains("-cert-");
         let key_type =
@@ -137,7 +176,7 @@ impl KnownHosts {
         if !has_authority && !names.iter().all(|name| is_certificate(name)) {
             names.retain(|name| !is_certificate(name));
         }
-        if KEY_TYPES.is_default(&host.host_key_types) || !self.pins.is_empty() {
+        if host.prefers_known_key_types || !self.pins.is_empty() {
             names.sort_by_key(|name| !known(name));
         }
         names.sort_by_key(|name| self.shown.iter().any(|shown| shown == key_type(name)));

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use super::{Member, Peer};
-use crate::config::{Proxy, Route};
+use crate::config::{Proxy, Route, Transport};
 use crate::sys;
 use crate::util::{deadline, lock};
 
@@ -14,6 +14,8 @@ pub(crate) const DEFAULT_CONCURRENCY: usize = 32;
 
 /// What a login holds for a moment: the agent's socket, a name look-up, a second address.
 const WHILE_DIALLING: usize = 2;
+/// The link, the log, the FIFO and the socket of an `ssh` of our own, and a handle on its process.
+const FOR_SSH: usize = 5;
 /// A connection that has been idle for less may just be between two steps of one call.
 const MIN_IDLE: Duration = Duration::from_millis(100);
 const POLL: Duration = Duration::from_millis(10);
@@ -26,6 +28,17 @@ fn descriptors() -> usize {
 
 /// The descriptors that one open connection holds, without those of its jump hosts.
 fn held(route: &Route) -> usize {
+    let host = &route.host;
+    let is_through_ssh = host.transport == Transport::Ssh || host.for_ssh.needed_for.is_some();
+    held_by_link(route) + usize::from(is_through_ssh) * FOR_SSH
+}
+
+/// As [`held`], now that it is known who has logged in.
+fn held_by(member: &Member) -> usize {
+    held_by_link(&member.peer.route) + usize::from(member.connection.is_through_ssh()) * FOR_SSH
+}
+
+fn held_by_link(route: &Route) -> usize {
     match route.host.proxy {
         _ if route.via.is_some() => 0,
         // Three pipes, and a handle on the process.
@@ -76,8 +89,8 @@ impl Budget {
         while wanted > 0 && tokio::time::Instant::now() < until {
             let members: Vec<_> = lock(&self.members).iter().filter_map(Weak::upgrade).collect();
             let open = || members.iter().filter(|member| !member.connection.is_closed());
-            let used = open().map(|member| held(&member.peer.route)).sum::<usize>()
-                + self.dialling.load(Relaxed);
+            let used =
+                open().map(|member| held_by(member)).sum::<usize>() + self.dialling.load(Relaxed);
             let missing = (used + wanted).saturating_sub(descriptors());
             if missing == 0 || used == 0 {
                 break;
@@ -99,7 +112,7 @@ impl Budget {
 /// Says whether there was any.
 fn retire_idle<'a>(members: impl Iterator<Item = &'a Arc<Member>>, missing: usize) -> bool {
     let mut idle: Vec<_> = members
-        .filter(|member| held(&member.peer.route) > 0)
+        .filter(|member| held_by(member) > 0)
         .filter_map(|member| Some((member.idle_since()?, member)))
         .filter(|(since, _)| since.elapsed() >= MIN_IDLE)
         .collect();
@@ -108,7 +121,7 @@ fn retire_idle<'a>(members: impl Iterator<Item = &'a Arc<Member>>, missing: usiz
     for (_, member) in idle {
         if freed < missing {
             member.retire();
-            freed += held(&member.peer.route);
+            freed += held_by(member);
         }
     }
     freed > 0

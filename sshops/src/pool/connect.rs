@@ -1,71 +1,247 @@
-//! Makes one connection: directly, through a proxy, or through the pool's jump connection.
+//! Makes one connection. It chooses who logs in: the built-in client, an `ssh` of our own, or nobody,
+//! where the user's `ControlMaster` can serve.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Peer;
-use crate::error::{Effect, Error, Result};
+use crate::config::{Route, Transport};
+use crate::error::{Effect, Error, ErrorKind, Result, err};
 use crate::known_hosts::{KnownHosts, ServerKey};
-use crate::transport::{self, Attempt, Connection, Endpoint, Greeted, Link, Stream};
+use crate::transport::{
+    self, Accepted, Attempt, Connection, Endpoint, Failure, Greeted, Link, Means, Stream, openssh,
+};
+use crate::util::lock;
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(10);
+/// sshd's default for `LoginGraceTime`.
+const LOGIN_LIMIT: Duration = Duration::from_secs(120);
 /// How often a server that turns us away before the handshake is tried.
 const KNOCKS: u32 = 10;
 /// Less than the default, because a tunnel has many channels and does not control how fast they are read.
 const TUNNEL_WINDOW: u32 = 8 << 20;
 
 impl Peer {
-    fn limit(&self) -> Duration {
-        self.pool.timeouts.connect.or(self.route.host.connect_timeout).unwrap_or(DEFAULT_LIMIT)
+    /// A connection, by a new login or else through the user's `ControlMaster`.
+    pub(super) async fn connect(self: &Arc<Self>) -> Result<Connection> {
+        let Some(socket) = self.live_master().await else { return self.log_in(None).await };
+        let _room = self.pool.budget.reserve(self).await;
+        let mut dialler = Dialler::new(self, self.route.unattended());
+        let connection = match dialler.log_in().await {
+            Err(error) if matches!(error.kind(), ErrorKind::Auth | ErrorKind::Connect) => {
+                let why = "since a login of our own would need a person, or is refused";
+                tracing::debug!("{}: {error}", self.route.label);
+                dialler
+                    .attempt
+                    .switch_transport(&format!("the ControlMaster at {}, {why}", socket.display()));
+                Ok(openssh::borrow(socket, &self.route.host, dialler.seen.take()))
+            }
+            result => result,
+        };
+        dialler.finish(connection)
     }
 
-    pub(super) async fn connect(self: &Arc<Self>) -> Result<Connection> {
-        let (host, pool) = (&self.route.host, &self.pool);
-        let _room = pool.budget.reserve(self).await;
-        let attempt = Attempt::new(&self.route.label, self.limit());
-        let connect = async {
-            let known = KnownHosts::load(host)?;
-            let greeted = self.greet(&known, &attempt).await?;
-            let verified =
-                transport::verify(&self.route, &known, &greeted.key, &pool.credentials, &attempt)
-                    .await?;
-            greeted.log_in(host, verified, &pool.credentials, &pool.keyring, &attempt).await
+    /// A connection by a new login, or an error that says that none could be made.
+    pub(super) async fn connect_anew(self: &Arc<Self>) -> Result<Connection> {
+        self.log_in(self.live_master().await).await
+    }
+
+    async fn log_in(self: &Arc<Self>, master: Option<&Path>) -> Result<Connection> {
+        let _room = self.pool.budget.reserve(self).await;
+        let mut dialler = Dialler::new(self, self.route.clone());
+        let connection = dialler.log_in().await.map_err(|error| match (master, error.kind()) {
+            (Some(socket), ErrorKind::Auth | ErrorKind::Connect) => error.context(format_args!(
+                "no new login could be made, though other calls work through the ControlMaster at {}",
+                socket.display()
+            )),
+            _ => error,
+        });
+        dialler.finish(connection)
+    }
+
+    async fn live_master(&self) -> Option<&Path> {
+        let host = &self.route.host;
+        let socket =
+            host.control_path.as_deref().filter(|_| host.transport != Transport::Builtin)?;
+        openssh::is_live(socket).await.then_some(socket)
+    }
+
+    /// The key that the host shows. Nobody logs in.
+    pub async fn host_key(self: &Arc<Self>) -> Result<ServerKey> {
+        let dialler = Dialler::new(self, self.route.clone());
+        let (what, lack) = match dialler.needs_ssh() {
+            Some(what) => (what, None),
+            None => match Box::pin(dialler.greet()).await {
+                Ok(greeted) => return Ok(greeted.key),
+                Err(Failure::Lacks { what, error }) => (what, Some(error)),
+                Err(failure) => return Err(failure.into_error()),
+            },
         };
-        let connection = connect.await;
-        *crate::util::lock(&self.last_steps) = attempt.steps();
-        connection.map_err(|error| error.with_effect(Effect::Nothing)).map_err(|error| match &host
-            .near_alias
-        {
+        dialler.switch_to_ssh(&what, lack).await?;
+        Ok(Box::pin(dialler.greet_by_ssh(false)).await?.key)
+    }
+}
+
+/// One attempt to connect. Its steps are boxed, since together they would overflow a small stack.
+struct Dialler<'a> {
+    peer: &'a Peer,
+    route: Arc<Route>,
+    attempt: Attempt,
+    limit: Duration,
+    /// The host key and the version line, once the key has been accepted.
+    seen: Option<(Accepted, String)>,
+}
+
+impl<'a> Dialler<'a> {
+    fn new(peer: &'a Peer, route: Arc<Route>) -> Self {
+        let given = peer.pool.timeouts.connect;
+        let limit = given.or(route.host.connect_timeout).unwrap_or(DEFAULT_LIMIT);
+        let login_limit =
+            (given.is_none() && !route.host.unattended).then_some(limit.max(LOGIN_LIMIT));
+        Self {
+            peer,
+            attempt: Attempt::new(&route.label, limit, login_limit),
+            route,
+            limit,
+            seen: None,
+        }
+    }
+
+    fn finish(self, connection: Result<Connection>) -> Result<Connection> {
+        *lock(&self.peer.last_steps) = self.attempt.steps();
+        let connection = connection.map_err(|error| error.with_effect(Effect::Nothing));
+        connection.map_err(|error| match &self.route.host.near_alias {
             Some(alias) => error.append(format!(". Did you mean {alias}?")),
             None => error,
         })
     }
 
-    /// The key that the host shows. Nobody logs in.
-    pub async fn host_key(self: &Arc<Self>, known: &KnownHosts) -> Result<ServerKey> {
-        Ok(self.greet(known, &Attempt::new(&self.route.label, self.limit())).await?.key)
+    fn means(&self) -> Means<'_> {
+        let pool = &self.peer.pool;
+        Means {
+            host: &self.route.host,
+            credentials: &pool.credentials,
+            keyring: &pool.keyring,
+            attempt: &self.attempt,
+        }
     }
 
-    async fn greet(&self, known: &KnownHosts, attempt: &Attempt) -> Result<Greeted> {
-        transport::find_pinned_key(known, |known| self.knock(known, attempt)).await
+    fn window(&self) -> u32 {
+        if self.peer.is_private() { TUNNEL_WINDOW } else { self.peer.pool.window }
     }
 
-    async fn knock(&self, known: KnownHosts, attempt: &Attempt) -> Result<Greeted> {
-        let mut knocks = 1;
-        let window = if self.is_private() { TUNNEL_WINDOW } else { self.pool.window };
+    /// What `ssh` is known to be needed for, before anything is dialled.
+    fn needs_ssh(&self) -> Option<String> {
+        let host = &self.route.host;
+        let is_forced = host.transport == Transport::Ssh;
+        (host.for_ssh.needed_for.clone())
+            .or_else(|| is_forced.then(|| "the transport setting".to_owned()))
+            .or_else(|| lock(&self.peer.pool.needs_ssh).get(&self.route).cloned())
+    }
+
+    async fn log_in(&mut self) -> Result<Connection> {
+        let (what, lack) = match self.needs_ssh() {
+            Some(what) => (what, None),
+            None => match Box::pin(self.log_in_built_in()).await {
+                Ok(connection) => return Ok(connection),
+                Err(Failure::Lacks { what, error }) => (what, Some(error)),
+                Err(failure) => return Err(failure.into_error()),
+            },
+        };
+        lock(&self.peer.pool.needs_ssh).remove(&self.route);
+        self.switch_to_ssh(&what, lack.clone()).await?;
+        let connection = Box::pin(self.log_in_by_ssh()).await.map_err(|error| match lack {
+            // Ours names the keys that were tried, and why others were not.
+            Some(ours) if ours.kind() == ErrorKind::Auth && error.kind() == ErrorKind::Auth => {
+                let hint = error.hint().or(ours.hint()).cloned();
+                ours.append(format_args!(". Then ssh was tried for {what}: {error}"))
+                    .with_hint(hint)
+            }
+            _ => error,
+        })?;
+        lock(&self.peer.pool.needs_ssh).insert(self.route.clone(), what);
+        Ok(connection)
+    }
+
+    /// Fails if there is no `ssh` for `what`, with the built-in client's error if it has tried.
+    async fn switch_to_ssh(&self, what: &str, lack: Option<Error>) -> Result<()> {
+        let host = &self.route.host;
+        let why = match host.transport.ssh_version().await {
+            Ok(version) => {
+                self.attempt.switch_transport(&format!("ssh ({version}), for {what}"));
+                return Ok(());
+            }
+            Err(_) if host.in_memory.is_some() => {
+                "a host built in code cannot use it. Name the host in an SSH config".to_owned()
+            }
+            Err(why) => why,
+        };
+        Err(match lack {
+            Some(error) => {
+                error.append(format_args!(". OpenSSH's ssh is needed for {what}, but {why}"))
+            }
+            None => err!(Config, "OpenSSH's ssh is needed for {what}, but {why}"),
+        })
+    }
+
+    async fn verify(&mut self, key: &ServerKey, software: String) -> Result<Accepted> {
+        let credentials = &self.peer.pool.credentials;
+        // Even where the login must not involve a person, one may be asked about a new key.
+        let mut accepted =
+            transport::verify(&self.peer.route, key, credentials, &self.attempt).await?;
+        // A key is not vouched for by having been recorded a moment ago.
+        accepted.verified &= self.seen.as_ref().is_none_or(|(earlier, _)| earlier.verified);
+        self.seen = Some((accepted.clone(), software));
+        Ok(accepted)
+    }
+
+    async fn log_in_built_in(&mut self) -> Result<Connection, Failure> {
+        let greeted = Box::pin(self.greet()).await?;
+        let key = self.verify(&greeted.key, greeted.software()).await?;
+        Box::pin(greeted.log_in(key, self.means())).await
+    }
+
+    async fn log_in_by_ssh(&mut self) -> Result<Connection> {
+        let mut may_lend = true;
         loop {
-            match transport::greet(
-                self.link(attempt).await?,
-                &self.route.host,
-                &known,
-                window,
-                attempt,
-            )
-            .await
-            {
-                Ok(greeted) => return Ok(greeted),
-                Err(failure) if failure.turned_away && knocks < KNOCKS => {}
-                Err(failure) => return Err(failure.error),
+            let greeted = self.greet_by_ssh(may_lend).await?;
+            let key = self.verify(&greeted.key, greeted.software()).await?;
+            if key.verified || !may_lend || !self.route.host.lends_credentials() {
+                return Box::pin(greeted.log_in(key, self.means(), self.window())).await;
+            }
+            // `ssh` has read its config by now, so it takes another to hold those back.
+            may_lend = false;
+        }
+    }
+
+    async fn known_hosts(&self) -> Result<KnownHosts> {
+        self.attempt.pause(KnownHosts::gather(&self.route.host, None)).await
+    }
+
+    async fn greet(&self) -> Result<Greeted, Failure> {
+        let (host, window, attempt) = (&self.route.host, self.window(), &self.attempt);
+        let greet = |known: KnownHosts| async move {
+            self.knock(|link| transport::greet(link, host, &known, window, attempt)).await
+        };
+        transport::find_pinned_key(&self.known_hosts().await?, greet).await
+    }
+
+    async fn greet_by_ssh(&self, may_lend: bool) -> Result<openssh::Greeted> {
+        let (host, known) = (&self.route.host, self.known_hosts().await?);
+        let greet = |link| openssh::greet(link, host, &known, may_lend, &self.attempt);
+        self.knock(greet).await.map_err(Failure::into_error)
+    }
+
+    async fn knock<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        greet: impl Fn(Link) -> F,
+    ) -> Result<T, Failure> {
+        let mut knocks = 1;
+        loop {
+            match Box::pin(greet(Box::pin(self.link()).await?)).await {
+                Err(Failure::TurnedAway(_)) if knocks < KNOCKS => {}
+                result => return result,
             }
             // Random, so that a crowd that was turned away together does not return together.
             let pause = (25 << knocks).min(1000);
@@ -74,17 +250,17 @@ impl Peer {
         }
     }
 
-    async fn link(&self, attempt: &Attempt) -> Result<Link> {
-        let host = &self.route.host;
+    /// Directly, through a proxy, or through the pool's connection to the jump host.
+    async fn link(&self) -> Result<Link> {
+        let (host, attempt) = (&self.route.host, &self.attempt);
         let Some(via) = &self.route.via else { return transport::dial(host, attempt).await };
-        let jump = self.pool.peer_in(via, self.lane);
+        let jump = self.peer.pool.peer_in(via, self.peer.lane);
         let at_jump = |error: Error| error.context(format!("jump host {}", via.label));
         // The jump host's login has a time limit of its own.
         let _lease = attempt.pause(jump.connection()).await.map_err(at_jump)?;
         let endpoint = Endpoint::Tcp(host.hostname.clone(), host.port);
-        let channel = jump.open_to(&endpoint, self.limit()).await;
-        let channel =
-            channel.map_err(|error| at_jump(error.with_kind(crate::ErrorKind::Connect)))?;
+        let channel = jump.open_to(&endpoint, self.limit).await;
+        let channel = channel.map_err(|error| at_jump(error.with_kind(ErrorKind::Connect)))?;
         attempt.done("connect", &format!("{endpoint} through {}", via.label));
         Ok(Link::new(Stream::new(channel)))
     }

@@ -88,12 +88,18 @@ impl Member {
         let host = &self.peer.route.host;
         let stamp = known_hosts::stamp(host);
         if std::mem::replace(&mut *lock(&self.known_hosts_stamp), stamp.clone()) != stamp {
-            let verdict = KnownHosts::load(host).map(|known| known.verdict(&self.connection.key));
-            if matches!(verdict, Ok(Verdict::Trusted)) != self.connection.verified
-                || matches!(verdict, Ok(Verdict::Revoked(_)))
+            let verdict =
+                self.connection.key.as_ref().map(|key| KnownHosts::load(host).verdict(key));
+            // Only `ssh` can read the file of RevokedHostKeys, and does so as it logs in.
+            if matches!(verdict, Some(Verdict::Trusted)) != self.connection.verified
+                || matches!(verdict, Some(Verdict::Revoked(_)))
+                || host.for_ssh.revoked_keys.is_some()
             {
                 self.retire();
             }
+        }
+        if self.connection.is_spent() {
+            self.retire();
         }
         !self.retired.load(Relaxed) && !self.connection.is_closed()
     }
@@ -181,7 +187,7 @@ impl Member {
         // Some routers never answer a keepalive.
         let default = if self.connection.posix { DEFAULT_ALIVE_INTERVAL } else { Duration::ZERO };
         let interval = host.alive_interval.unwrap_or(default);
-        if interval.is_zero() {
+        if interval.is_zero() || self.connection.is_borrowed() {
             return std::future::pending().await;
         }
         let patience = interval.saturating_mul(host.alive_count.max(1));

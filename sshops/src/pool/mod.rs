@@ -61,6 +61,8 @@ pub(crate) struct Pool {
     connections: TaskTracker,
     budget: budget::Budget,
     keyring: Keyring,
+    /// The routes on which only `ssh` got in, and for what. The built-in client does not try first there.
+    needs_ssh: Mutex<HashMap<Arc<Route>, String>>,
     /// A peer lives while a handle or a connection needs it.
     peers: Mutex<HashMap<PeerKey, Weak<Peer>>>,
     lanes: AtomicU64,
@@ -82,6 +84,7 @@ impl Pool {
             connections: TaskTracker::new(),
             budget: Default::default(),
             keyring: Keyring::default(),
+            needs_ssh: Mutex::default(),
             peers: Mutex::default(),
             lanes: AtomicU64::new(1),
         })

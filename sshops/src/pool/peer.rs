@@ -184,7 +184,7 @@ impl Peer {
     /// Dials and logs in, whatever connections there are. The new one gets no other work until it
     /// is passed to [`Peer::switch_to`], and otherwise closes when the lease ends.
     pub async fn log_in_anew(self: &Arc<Self>) -> Result<Lease> {
-        let connected = self.pool.closing.run_until_cancelled(Box::pin(self.connect())).await;
+        let connected = self.pool.closing.run_until_cancelled(Box::pin(self.connect_anew())).await;
         let connection = connected.unwrap_or_else(|| Err(closed()))?;
         Ok(Member::start_apart(self.clone(), connection))
     }

@@ -18,6 +18,8 @@ use crate::util::{deadline, lock};
 const RELEASE_LIMIT: Duration = Duration::from_secs(5);
 /// Even a caller who is out of time waits this long for a session that is already opening.
 const LEAST_OPEN_WAIT: Duration = Duration::from_secs(2);
+/// Leaves the person some sessions on their own `ControlMaster`.
+const BORROWED_LIMIT: usize = ASSUMED_LIMIT - 3;
 const MAX_FAILED_OPENS: usize = 8;
 
 pub(crate) struct Session {
@@ -38,7 +40,11 @@ impl Sessions {
     pub fn new(connection: &Connection) -> Self {
         // Whenever a command ends, dropbear closes the sessions that have not started yet, and
         // then dies of a request on one of them. So its sessions do not share a connection.
-        let limit = if connection.is_dropbear() { 1 } else { ASSUMED_LIMIT };
+        let limit = match connection.is_borrowed() {
+            true => BORROWED_LIMIT,
+            false if connection.is_dropbear() => 1,
+            false => ASSUMED_LIMIT,
+        };
         Self { slots: Slots::new(limit), spare: None, ever_opened: false }
     }
 }
@@ -71,6 +77,7 @@ impl Member {
         if sessions.spare.is_none()
             && sessions.slots.have_room(Purpose::Work, Instant::now())
             && connection.posix
+            && !connection.is_borrowed()
             && !connection.is_closed()
         {
             sessions.spare = Some(self.open(sessions));
@@ -108,7 +115,8 @@ impl Member {
             self.retire();
         }
         // sshd frees a session a moment after its close, and would refuse the next one meanwhile.
-        if self.connection.ping(RELEASE_LIMIT).await {
+        // A session of the user's master asks again by itself.
+        if self.connection.is_borrowed() || self.connection.ping(RELEASE_LIMIT).await {
             self.outlives_sessions.store(true, Relaxed);
         }
         {

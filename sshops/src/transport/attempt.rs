@@ -18,7 +18,8 @@ use crate::util::{deadline, lock};
 pub struct Step {
     /// The host or jump host that the step concerns.
     pub host: String,
-    /// `connect`, `handshake`, `host key`, `login` or `session`.
+    /// `connect`, `handshake`, `host key`, `login` or `session`. Before them, `transport` says why
+    /// another client than the built-in one takes over.
     pub name: &'static str,
     /// What was reached or agreed.
     pub detail: String,
@@ -29,16 +30,19 @@ pub struct Step {
 pub(crate) struct Attempt {
     host: String,
     limit: Duration,
+    /// A limit of its own for the login.
+    login_limit: Option<Duration>,
     /// `None` while a person is being waited for.
     deadline: watch::Sender<Option<Instant>>,
     steps: Mutex<(Instant, Vec<Step>)>,
 }
 
 impl Attempt {
-    pub fn new(host: &str, limit: Duration) -> Self {
+    pub fn new(host: &str, limit: Duration, login_limit: Option<Duration>) -> Self {
         Self {
             host: host.to_owned(),
             limit,
+            login_limit,
             deadline: watch::Sender::new(Some(deadline(limit))),
             steps: Mutex::new((Instant::now(), Vec::new())),
         }
@@ -46,6 +50,21 @@ impl Attempt {
 
     /// Runs `work` in the time that is left. `doing` completes "timed out while …".
     pub async fn limit<T>(&self, doing: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let late = || {
+            format!(
+                "{} while {doing}. Check that the host is up and reachable, or raise ConnectTimeout",
+                text::duration(self.limit)
+            )
+        };
+        self.until_deadline(work, late).await
+    }
+
+    /// `late` completes "timed out after …".
+    async fn until_deadline<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+        late: impl FnOnce() -> String,
+    ) -> Result<T> {
         let mut deadline = self.deadline.subscribe();
         let expiry = async {
             loop {
@@ -59,14 +78,29 @@ impl Attempt {
         };
         tokio::select! {
             result = work => result,
-            () = expiry => Err(err!(
-                Connect,
-                "timed out after {} while {doing}. Check that the host is up and reachable, or \
-                 raise ConnectTimeout",
-                text::duration(self.limit)
-            )
+            () = expiry => Err(err!(Connect, "timed out after {}", late())
             .with_source(io::Error::from(io::ErrorKind::TimedOut))),
         }
+    }
+
+    /// Runs the login. Unlike the steps before it, it may wait for an approval in a browser or on a
+    /// phone.
+    pub async fn limit_login<T>(&self, login: impl Future<Output = Result<T>>) -> Result<T> {
+        let Some(limit) = self.login_limit else { return self.limit("logging in", login).await };
+        self.deadline.send_replace(Some(deadline(limit)));
+        let late = || {
+            format!(
+                "{} while logging in. Approve the login if it waits for that, or check the server's log",
+                text::duration(limit)
+            )
+        };
+        self.until_deadline(login, late).await
+    }
+
+    /// Starts over with another client, and says which and why.
+    pub fn switch_transport(&self, detail: &str) {
+        self.deadline.send_replace(Some(deadline(self.limit)));
+        self.done("transport", detail);
     }
 
     /// Stops the clock during `wait`, which has a limit of its own.

@@ -12,8 +12,9 @@ use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 
 use super::handler::{Handler, Listeners};
+use super::openssh::Master;
 use super::shared::Shared;
-use super::{Channel, Greeted};
+use super::{Accepted, Channel, Greeted};
 use crate::config::HostConfig;
 use crate::error::{Error, err};
 use crate::known_hosts::ServerKey;
@@ -77,14 +78,26 @@ impl From<russh::Error> for OpenError {
     }
 }
 
+/// What carries a connection's channels.
+pub(super) enum Carrier {
+    /// russh, on the link to the server.
+    Direct(Handle<Handler>, Listeners),
+    /// russh, through an `ssh` of our own that has logged in.
+    Ssh(Handle<Handler>, Master),
+    /// The user's `ControlMaster`, with one of its ordinary sessions for each channel.
+    Borrowed(Master),
+}
+
 pub(crate) struct Connection {
-    handle: Handle<Handler>,
+    carrier: Carrier,
     shared: Arc<Shared>,
-    listeners: Listeners,
     _end_on_drop: DropGuard,
-    pub key: ServerKey,
+    /// `None` where only the user's `ControlMaster` has seen it.
+    pub key: Option<ServerKey>,
     /// Something vouches for the host key, so secrets may be sent.
     pub verified: bool,
+    /// The host key is not the recorded one, which the config puts up with.
+    pub key_has_changed: bool,
     /// Logging in again would take another code or touch.
     pub needs_person: bool,
     /// The server's version line.
@@ -95,48 +108,82 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub(super) fn new(
-        peer: Greeted,
-        host: &HostConfig,
-        verified: bool,
+        carrier: Carrier,
+        shared: Arc<Shared>,
+        key: Option<Accepted>,
         needs_person: bool,
     ) -> Self {
-        let Greeted { handle, shared, listeners, end_on_drop, key } = peer;
-        let agent = host.forward_agent.clone().filter(|_| verified);
+        let software = lock(&shared.facts).software.clone();
+        Self {
+            carrier,
+            _end_on_drop: shared.ended.clone().drop_guard(),
+            shared,
+            verified: key.as_ref().is_some_and(|key| key.verified),
+            key_has_changed: key.as_ref().is_some_and(|key| key.has_changed),
+            key: key.map(|accepted| accepted.key),
+            needs_person,
+            posix: !NOT_POSIX.iter().any(|name| software.contains(name)),
+            software,
+        }
+    }
+
+    pub(super) fn direct(
+        peer: Greeted,
+        host: &HostConfig,
+        key: Accepted,
+        needs_person: bool,
+    ) -> Self {
+        let Greeted { handle, shared, listeners, end_on_drop, .. } = peer;
+        let agent = host.forward_agent.clone().filter(|_| key.verified);
         *lock(&shared.forwarded_agent) =
             agent.map(|socket| (socket, handle.agent_session_binding().cloned()));
-        let software = lock(&shared.facts).software.clone();
-        let posix = !NOT_POSIX.iter().any(|name| software.contains(name));
-        Self {
-            handle,
-            shared,
-            listeners,
-            _end_on_drop: end_on_drop,
-            key,
-            verified,
-            needs_person,
-            software,
-            posix,
-        }
+        end_on_drop.disarm();
+        Self::new(Carrier::Direct(handle, listeners), shared, Some(key), needs_person)
     }
 
     pub fn is_dropbear(&self) -> bool {
         self.software.contains("dropbear")
     }
 
+    /// Whether it is the user's `ControlMaster`. That opens a session only together with its
+    /// command, and keeps its own link alive.
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self.carrier, Carrier::Borrowed(_))
+    }
+
+    /// Whether an `ssh` of our own holds it.
+    pub fn is_through_ssh(&self) -> bool {
+        matches!(self.carrier, Carrier::Ssh(..))
+    }
+
+    /// Whether new work should go to another connection.
+    pub fn is_spent(&self) -> bool {
+        self.shared.spent.load(Relaxed)
+    }
+
     /// russh leaks the channel if this is cancelled, so callers run it in a task.
     pub async fn open_session(&self) -> Result<Channel, OpenError> {
-        Ok(Channel::new(self.handle.channel_open_session().await?, self.shared.clone()))
+        match &self.carrier {
+            Carrier::Direct(handle, _) | Carrier::Ssh(handle, _) => {
+                Ok(Channel::new(handle.channel_open_session().await?, self.shared.clone()))
+            }
+            Carrier::Borrowed(master) => master.open_session().await,
+        }
     }
 
     /// Safe to cancel.
     pub async fn open_to(self: &Arc<Self>, endpoint: &Endpoint) -> Result<Channel, OpenError> {
         let (this, endpoint) = (self.clone(), endpoint.clone());
         let open = tokio::spawn(async move {
+            let handle = match &this.carrier {
+                Carrier::Direct(handle, _) | Carrier::Ssh(handle, _) => handle,
+                Carrier::Borrowed(master) => return master.open_to(&endpoint).await,
+            };
             let channel = match endpoint {
                 Endpoint::Tcp(host, port) => {
-                    this.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0).await
+                    handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0).await
                 }
-                Endpoint::Unix(path) => this.handle.channel_open_direct_streamlocal(path).await,
+                Endpoint::Unix(path) => handle.channel_open_direct_streamlocal(path).await,
             };
             Ok(Channel::new(channel?, this.shared.clone()))
         });
@@ -166,22 +213,53 @@ impl Connection {
         port: u16,
         arrivals: mpsc::Sender<Channel>,
     ) -> Result<u16, OpenError> {
-        let granted = self.handle.tcpip_forward(address, port.into()).await?;
+        let (handle, listeners) = match &self.carrier {
+            Carrier::Direct(handle, listeners) => (handle, listeners),
+            Carrier::Ssh(_, master) | Carrier::Borrowed(master) => {
+                return master.listen(address, port, arrivals).await;
+            }
+        };
+        let granted = handle.tcpip_forward(address, port.into()).await?;
         let port =
             if port == 0 { u16::try_from(granted).map_err(|_| OpenError::Refused)? } else { port };
-        lock(&self.listeners).insert(port.into(), arrivals);
+        lock(listeners).insert(port.into(), arrivals);
         Ok(port)
     }
 
     pub async fn stop_listening(&self, address: &str, port: u16) {
-        lock(&self.listeners).remove(&port.into());
-        let _ = self.handle.cancel_tcpip_forward(address, port.into()).await;
+        match &self.carrier {
+            Carrier::Direct(handle, listeners) => {
+                lock(listeners).remove(&port.into());
+                let _ = handle.cancel_tcpip_forward(address, port.into()).await;
+            }
+            Carrier::Ssh(_, master) | Carrier::Borrowed(master) => {
+                master.stop_listening(port).await;
+                // The master does not wait for the server to free the port.
+                self.round_trip().await;
+            }
+        }
     }
 
     /// Whether the peer answers within `limit`. The answer also shows that it has dealt with
     /// everything that we sent before.
     pub async fn ping(&self, limit: Duration) -> bool {
-        matches!(timeout(limit, self.handle.send_ping()).await, Ok(Ok(()))) && !self.is_closed()
+        timeout(limit, self.round_trip()).await == Ok(true) && !self.is_closed()
+    }
+
+    async fn round_trip(&self) -> bool {
+        match &self.carrier {
+            Carrier::Direct(handle, _) | Carrier::Ssh(handle, _) => {
+                handle.send_ping().await.is_ok()
+            }
+            Carrier::Borrowed(master) => master.ping().await,
+        }
+    }
+
+    fn russh(&self) -> Option<&Handle<Handler>> {
+        match &self.carrier {
+            Carrier::Direct(handle, _) | Carrier::Ssh(handle, _) => Some(handle),
+            Carrier::Borrowed(_) => None,
+        }
     }
 
     /// Ends the connection unless the peer sends something within `limit`.
@@ -207,7 +285,7 @@ impl Connection {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.shared.ended.is_cancelled() || self.handle.is_closed()
+        self.shared.ended.is_cancelled() || self.russh().is_some_and(Handle::is_closed)
     }
 
     pub async fn closed(&self) {
@@ -222,8 +300,10 @@ impl Connection {
 
     pub async fn close(&self) {
         let goodbye = async {
-            let _ = self.handle.disconnect(russh::Disconnect::ByApplication, "", "").await;
-            self.closed().await;
+            if let Some(handle) = self.russh() {
+                let _ = handle.disconnect(russh::Disconnect::ByApplication, "", "").await;
+                self.closed().await;
+            }
         };
         let _ = timeout(Duration::from_millis(200), goodbye).await;
         self.shared.end("it was closed on this side");

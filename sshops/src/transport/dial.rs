@@ -12,7 +12,7 @@ use tokio::net::tcp::OwnedReadHalf;
 use tokio::net::{TcpSocket, TcpStream};
 
 use super::{Attempt, Link, proxy};
-use crate::config::{HostConfig, Proxy};
+use crate::config::{HostConfig, Proxy, local_addresses};
 use crate::error::{Error, Result, bail, err};
 use crate::sys;
 
@@ -60,15 +60,21 @@ async fn race(addresses: Vec<SocketAddr>, host: &HostConfig) -> Result<(TcpStrea
     if addresses.is_empty() {
         bail!(Connect, "{} has no address of AddressFamily {}", host.hostname, host.address_family);
     }
+    let interface = host.bind_interface.as_deref().filter(|_| host.bind_address.is_none());
+    let sources = interface.map(|name| local_addresses(Some(name)).unwrap_or_default());
+    let connect = async |address: SocketAddr| {
+        let Some(sources) = &sources else { return connect(address, host.bind_address).await };
+        let from = sources.iter().find(|from| from.is_ipv4() == address.is_ipv4());
+        let missing = || io::Error::other("the BindInterface has no address of that family");
+        connect(address, Some(*from.ok_or_else(missing)?)).await
+    };
+    let connect = &connect;
     let mut waiting = addresses.into_iter();
     let mut running = FuturesUnordered::new();
     let mut failures = Vec::new();
     loop {
-        running.extend(
-            waiting
-                .next()
-                .map(|address| async move { (address, connect(address, host.bind_address).await) }),
-        );
+        running
+            .extend(waiting.next().map(|address| async move { (address, connect(address).await) }));
         tokio::select! {
             finished = running.next() => match finished {
                 Some((address, Ok(stream))) => return Ok((stream, address)),

@@ -38,10 +38,9 @@ impl russh::client::Handler for Handler {
             PublicKeyOrCertificate::PublicKey { key, .. } => {
                 ServerKey { key: key.key_data().clone(), certificate: None }
             }
-            PublicKeyOrCertificate::Certificate(certificate) => ServerKey {
-                key: certificate.public_key().clone(),
-                certificate: Some(Box::new(certificate.clone())),
-            },
+            PublicKeyOrCertificate::Certificate(certificate) => {
+                ServerKey::certified(certificate.clone())
+            }
         });
         Ok(true)
     }
@@ -135,6 +134,8 @@ impl russh::client::Handler for Handler {
         {
             lock(&self.shared.facts).end_source = Some(error.kind());
         }
+        lock(&self.shared.facts).unreadable =
+            matches!(reason, DisconnectReason::Error(Error::SshEncoding(_)));
         self.shared.end(match reason {
             DisconnectReason::ReceivedDisconnect(info) => {
                 format!("the server disconnected: {}", info.message)
@@ -152,6 +153,9 @@ pub(super) fn describe(error: &Error) -> String {
             "the server closed the connection".to_owned()
         }
         Error::Version => "the peer does not speak SSH 2".to_owned(),
+        Error::SshEncoding(_) => {
+            "the server sent a malformed message, or text that is not UTF-8".to_owned()
+        }
         other => other.to_string(),
     }
 }

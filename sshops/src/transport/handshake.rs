@@ -1,5 +1,6 @@
 //! The key exchange.
 
+use std::io;
 use std::sync::Arc;
 
 use russh::client::{Config, GexParams, Handle};
@@ -8,10 +9,11 @@ use russh::{AlgorithmKind, Preferred, SshId, cipher, compression, kex, mac};
 use tokio_util::sync::DropGuard;
 
 use super::handler::{Handler, Listeners, describe};
+use super::proxy::ProxyStderr;
 use super::shared::Shared;
 use super::wire::Wire;
-use super::{Attempt, Link};
-use crate::config::HostConfig;
+use super::{Attempt, Failure, Link};
+use crate::config::{HostConfig, is_built_in};
 use crate::error::{Error, Result, err};
 use crate::known_hosts::{KnownHosts, ServerKey, Verdict};
 use crate::util::lock;
@@ -25,10 +27,11 @@ pub(crate) struct Greeted {
     pub key: ServerKey,
 }
 
-pub(crate) struct GreetError {
-    pub error: Error,
-    /// The server dropped us before the key exchange, as a busy one does (`MaxStartups`).
-    pub turned_away: bool,
+impl Greeted {
+    /// The server's version line.
+    pub fn software(&self) -> String {
+        lock(&self.shared.facts).software.clone()
+    }
 }
 
 /// `window` is what each channel may hold unread.
@@ -38,7 +41,7 @@ pub(crate) async fn greet(
     known: &KnownHosts,
     window: u32,
     attempt: &Attempt,
-) -> Result<Greeted, GreetError> {
+) -> Result<Greeted, Failure> {
     let (shared, listeners) = (Shared::new(), Listeners::default());
     let end_on_drop = shared.ended.clone().drop_guard();
     let proxy_stderr = link.proxy.as_ref().map(|proxy| proxy.stderr.clone());
@@ -48,10 +51,14 @@ pub(crate) async fn greet(
         wire,
         Handler { shared: shared.clone(), listeners: listeners.clone() },
     );
-    let mut turned_away = false;
+    let (mut turned_away, mut lack) = (false, None);
     let result = attempt.limit("waiting for the SSH handshake", async {
         exchange.await.map_err(|error| {
-            turned_away = matches!(error, russh::Error::Disconnect | russh::Error::IO(_));
+            turned_away = match &error {
+                russh::Error::IO(error) => error.kind() != io::ErrorKind::InvalidData,
+                other => matches!(other, russh::Error::Disconnect),
+            };
+            lack = what_we_lack(&error);
             let explained = explain(&error);
             match error {
                 russh::Error::IO(source) => explained.with_source(source),
@@ -61,28 +68,28 @@ pub(crate) async fn greet(
     });
     let result = result.await.and_then(|handle| {
         let facts = lock(&shared.facts);
-        attempt.done("handshake", &format!("{}; {}", facts.software, facts.algorithms));
+        attempt.done(
+            "handshake",
+            &format!("{}; {}; by the built-in client", facts.software, facts.algorithms),
+        );
         Ok((
             handle,
             facts.key.clone().ok_or_else(|| err!(Connect, "the server showed no host key"))?,
         ))
     });
-    match (result, proxy_stderr) {
+    match (result, lack) {
         (Ok((handle, key)), _) => Ok(Greeted { handle, shared, listeners, end_on_drop, key }),
-        (Err(error), None) => Err(GreetError { error, turned_away }),
-        (Err(error), Some(stderr)) => Err(GreetError {
-            error: error.append(format!(". {}", stderr.remark().await)),
-            turned_away: false,
-        }),
+        (Err(error), Some(what)) => Err(Failure::Lacks { what, error }),
+        (Err(error), None) => Err(link_failure(error, turned_away, proxy_stderr).await),
     }
 }
 
 /// A pinned fingerprint does not say its key's type, so the server may have shown another of its
 /// keys. This asks for each in turn. If none is pinned, the first stands.
-pub(crate) async fn find_pinned_key<F: Future<Output = Result<Greeted>>>(
+pub(crate) async fn find_pinned_key<F: Future<Output = Result<Greeted, Failure>>>(
     known: &KnownHosts,
     greet: impl Fn(KnownHosts) -> F,
-) -> Result<Greeted> {
+) -> Result<Greeted, Failure> {
     let first = greet(known.clone()).await?;
     let mut next = known.preferring_another_type(&first.key);
     while let Some(known) = next {
@@ -93,6 +100,35 @@ pub(crate) async fn find_pinned_key<F: Future<Output = Result<Greeted>>>(
         next = known.preferring_another_type(&greeted.key);
     }
     Ok(first)
+}
+
+/// What in a failed handshake `ssh` may cope with.
+fn what_we_lack(error: &russh::Error) -> Option<String> {
+    use russh::Error::*;
+    match error {
+        NoCommonAlgo { theirs, .. } => {
+            let is_extension =
+                |name: &str| name.starts_with("ext-info-") || name.starts_with("kex-strict-");
+            let lacked = theirs.iter().filter(|name| !is_built_in(name) && !is_extension(name));
+            let lacked = Vec::from_iter(lacked.map(String::as_str)).join(",");
+            (!lacked.is_empty()).then(|| format!("the server wants {lacked}"))
+        }
+        IO(_) | Disconnect | HUP | Version | WrongServerSig => None,
+        other => Some(format!("a handshake that failed with: {}", describe(other))),
+    }
+}
+
+/// The failure of a handshake, with what the `ProxyCommand` had to say if there is one.
+pub(super) async fn link_failure(
+    error: Error,
+    turned_away: bool,
+    proxy: Option<ProxyStderr>,
+) -> Failure {
+    match proxy {
+        Some(stderr) => error.append(format!(". {}", stderr.remark().await)).into(),
+        None if turned_away => Failure::TurnedAway(error),
+        None => error.into(),
+    }
 }
 
 fn explain(error: &russh::Error) -> Error {
@@ -111,13 +147,31 @@ fn explain(error: &russh::Error) -> Error {
         AlgorithmKind::Mac => "MACs",
         AlgorithmKind::Compression => "Compression",
     };
+    let advice = match theirs.iter().find(|name| is_built_in(name)) {
+        Some(name) => format!(
+            ". An older algorithm can be allowed with `{keyword} +{name}` in the SSH config"
+        ),
+        None => String::new(),
+    };
     err!(
         Connect,
-        "no {keyword} in common. The server offers {}; sshops offers {}. An older algorithm can \
-         be allowed with `{keyword} +name` in the SSH config",
+        "no {keyword} in common. The server offers {}; sshops offers {}{advice}",
         theirs.join(","),
         ours.join(",")
     )
+}
+
+/// The settings that do not concern the key exchange.
+pub(super) fn channel_config(window: u32) -> Config {
+    let mut config = Config::default();
+    config.client_id =
+        SshId::Standard(concat!("SSH-2.0-sshops_", env!("CARGO_PKG_VERSION")).into());
+    config.window_size = window;
+    config.maximum_packet_size = 65535;
+    // The window bounds the data. A full queue of other messages would stall every channel.
+    config.channel_buffer_size = 1 << 16;
+    config.max_channels = 4096;
+    config
 }
 
 fn config(host: &HostConfig, known: &KnownHosts, window: u32) -> Config {
@@ -135,14 +189,7 @@ fn config(host: &HostConfig, known: &KnownHosts, window: u32) -> Config {
         [kex::EXTENSION_SUPPORT_AS_CLIENT, kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT];
     let mut compressions = vec![compression::ZLIB_LEGACY, compression::ZLIB];
     compressions.insert(if host.compression { 2 } else { 0 }, compression::NONE);
-    let mut config = Config::default();
-    config.client_id =
-        SshId::Standard(concat!("SSH-2.0-sshops_", env!("CARGO_PKG_VERSION")).into());
-    config.window_size = window;
-    config.maximum_packet_size = 65535;
-    // The window bounds the data. A full queue of other messages would stall every channel.
-    config.channel_buffer_size = 1 << 16;
-    config.max_channels = 4096;
+    let mut config = channel_config(window);
     // OpenSSH accepts groups from 2048 bits on; russh's default starts higher.
     config.gex = GexParams::new(2048, 3072, 8192).unwrap_or_default();
     config.preferred = Preferred {

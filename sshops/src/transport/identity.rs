@@ -1,6 +1,6 @@
 //! The keys that a login can offer, in the order in which `ssh` offers them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -12,8 +12,10 @@ use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Certificate, HashAlg, PrivateKey, PublicKey, decode_secret_key};
 use zeroize::Zeroizing;
 
+use super::agent;
 use crate::config::{HostConfig, pem};
 use crate::credentials::Credentials;
+use crate::secret::Secret;
 use crate::sys;
 use crate::sys::fs::Privacy;
 use crate::sys::net::LocalStream;
@@ -43,6 +45,8 @@ pub(super) struct Identity {
 pub(crate) struct Keyring {
     unlocked: Mutex<HashMap<String, Arc<PrivateKey>>>,
     unlocking: tokio::sync::Mutex<()>,
+    /// The passphrases and PINs with which `ssh` has logged in, by its prompt for them.
+    pub(super) answers: Mutex<HashMap<String, Secret>>,
 }
 
 impl Keyring {
@@ -76,7 +80,7 @@ impl Keyring {
                     .clone());
             }
         }
-        Err(pem::UNOPENED)
+        Err("the passphrase was wrong")
     }
 }
 
@@ -86,6 +90,8 @@ pub(super) struct Identities {
     pub agent: Option<AgentClient<LocalStream>>,
     /// Why an agent or a file gave no key.
     pub notes: Vec<String>,
+    /// A key file that only `ssh` may be able to use.
+    pub for_ssh: Option<String>,
 }
 
 impl Identities {
@@ -109,6 +115,23 @@ impl Identities {
             host.certificate_files.iter().map(|file| file.path.clone()).collect();
         let (mut wanted, mut from_files) = (Vec::new(), Vec::new());
         for file in &host.identity_files {
+            let mut file = file.clone();
+            if let Some(certificate) = read_certificate(&file.path) {
+                // Its key is another IdentityFile, in the agent, or beside it.
+                wanted.push(certificate.public_key().clone());
+                certificates.push(file.path.clone());
+                let beside = file
+                    .path
+                    .to_str()
+                    .and_then(|path| path.strip_suffix("-cert.pub"))
+                    .map(PathBuf::from);
+                let is_listed =
+                    |key: &PathBuf| host.identity_files.iter().any(|it| it.path == *key);
+                let Some(key) = beside.filter(|key| key.exists() && !is_listed(key)) else {
+                    continue;
+                };
+                file.path = key;
+            }
             let base = if file.path.extension().is_some_and(|end| end == "pub") {
                 file.path.with_extension("")
             } else {
@@ -133,7 +156,13 @@ impl Identities {
                     holder,
                 }),
                 Err(_) if host.default_identities && !file.path.exists() => {}
-                Err(why) => found.notes.push(format!("{} was skipped: {why}", file.path.display())),
+                Err(Unusable::Fault(why)) => {
+                    found.notes.push(format!("{} was skipped: {why}", file.path.display()))
+                }
+                Err(Unusable::NeedsSsh(why)) => {
+                    found.notes.push(format!("{} was skipped: {why}", file.path.display()));
+                    found.for_ssh.get_or_insert_with(|| format!("the key {}", file.path.display()));
+                }
             }
         }
         let rank = |identity: &Identity| {
@@ -148,10 +177,10 @@ impl Identities {
         });
         keys.extend(from_files);
 
-        let certificates: Vec<_> = certificates
-            .iter()
-            .filter_map(|path| Certificate::from_openssh(read_text(path).ok()?.trim()).ok())
-            .collect();
+        let mut seen = HashSet::new();
+        certificates.retain(|path| seen.insert(path.clone()));
+        let certificates =
+            Vec::from_iter(certificates.iter().filter_map(|it| read_certificate(it)));
         for key in keys {
             let fits = |c: &&Certificate| {
                 key.certificate.is_none() && key.public.as_ref() == Some(c.public_key())
@@ -176,18 +205,16 @@ impl Identities {
     ) -> Vec<Identity> {
         let ask = async {
             let socket = host.agent.as_ref().map_err(|why| format!("no agent was asked: {why}"))?;
-            let failed = |error: russh::keys::Error| {
+            let failed = |error: std::io::Error| {
                 format!("the agent at {} failed: {error}", socket.display())
             };
-            let stream =
-                sys::net::connect_local(socket).await.map_err(|error| failed(error.into()))?;
-            let mut agent = AgentClient::connect(stream);
+            let mut stream = sys::net::connect_local(socket).await.map_err(failed)?;
             if let Some(binding) = binding {
                 // Lets the agent apply per-host limits on its keys. Older agents decline.
-                let _ = agent.bind_session(binding, false).await;
+                let _ = AgentClient::connect(&mut stream).bind_session(binding, false).await;
             }
-            let held = agent.request_identities().await.map_err(failed)?;
-            Ok((agent, held))
+            let held = agent::list(&mut stream).await.map_err(failed)?;
+            Ok((AgentClient::connect(stream), held))
         };
         let answer = tokio::time::timeout(AGENT_LIMIT, ask).await;
         let (agent, held) =
@@ -222,37 +249,57 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 }
 
 fn read_text(path: &Path) -> std::io::Result<Zeroizing<String>> {
-    let mut text = Zeroizing::new(String::with_capacity(16 << 10));
-    std::fs::File::open(path)?.take(1 << 20).read_to_string(&mut text)?;
-    Ok(text)
+    let mut bytes = Zeroizing::new(Vec::with_capacity(16 << 10));
+    std::fs::File::open(path)?.take(1 << 20).read_to_end(&mut bytes)?;
+    // A comment may be in any encoding.
+    Ok(Zeroizing::new(String::from_utf8_lossy(&bytes).into_owned()))
+}
+
+fn read_certificate(path: &Path) -> Option<Certificate> {
+    Certificate::from_openssh(read_text(path).ok()?.trim()).ok()
 }
 
 fn read_public(path: &Path) -> Option<KeyData> {
     Some(PublicKey::from_openssh(read_text(path).ok()?.trim()).ok()?.key_data().clone())
 }
 
-fn read_private(path: &Path, keyring: &Keyring) -> Result<(Option<KeyData>, Holder), String> {
-    let text = read_text(path).map_err(|error| error.to_string())?;
+/// Why a file gives no key.
+enum Unusable {
+    Fault(String),
+    NeedsSsh(String),
+}
+
+fn read_private(path: &Path, keyring: &Keyring) -> Result<(Option<KeyData>, Holder), Unusable> {
+    let fault = |why: &dyn ToString| Unusable::Fault(why.to_string());
+    let text = read_text(path).map_err(|error| fault(&error))?;
     if !text.contains("PRIVATE KEY") {
-        return Err("it holds no private key, and the agent does not have that key".to_owned());
+        return Err(fault(&"it holds no private key, and the agent does not have that key"));
     }
     let privacy = std::fs::File::open(path).and_then(|file| sys::fs::privacy(&file));
-    if privacy.map_err(|error| error.to_string())? == Privacy::Open {
-        return Err("it is open to other users; run chmod 600 on it".to_owned());
+    if privacy.map_err(|error| fault(&error))? == Privacy::Open {
+        return Err(fault(&"it is open to other users; run chmod 600 on it"));
     }
-    let key =
+    let (public, holder) =
         match keyring.get(&text).map_or_else(|| decode_secret_key(&text, None).map(Arc::new), Ok) {
-            Ok(key) => key,
-            Err(error) if pem::is_encrypted(&text, &error) => {
+            Ok(key) => (Some(key.public_key().key_data().clone()), Holder::Memory(key)),
+            Err(error) if !pem::is_encrypted(&text, &error) => {
+                return Err(Unusable::NeedsSsh(error.to_string()));
+            }
+            Err(_) if !pem::can_decrypt(&text) => {
+                return Err(Unusable::NeedsSsh(pem::UNKNOWN_CIPHER.to_owned()));
+            }
+            Err(_) => {
                 let public = PrivateKey::from_openssh(text.as_bytes())
                     .ok()
                     .map(|key| key.public_key().key_data().clone());
-                return Ok((public, Holder::Locked(path.to_owned(), Arc::new(text))));
+                (public, Holder::Locked(path.to_owned(), Arc::new(text)))
             }
-            Err(error) => return Err(error.to_string()),
         };
-    if key.algorithm().as_str().starts_with("sk-") {
-        return Err("a security key works only through the agent; load it with ssh-add".to_owned());
+    match public.as_ref().map(|key| key.algorithm().to_string()) {
+        Some(name) if name.starts_with("sk-") => Err(Unusable::NeedsSsh(
+            "it is a security key; ssh-add loads it into the agent".to_owned(),
+        )),
+        Some(name) if name == "ssh-dss" => Err(Unusable::NeedsSsh("it is a DSA key".to_owned())),
+        _ => Ok((public, holder)),
     }
-    Ok((Some(key.public_key().key_data().clone()), Holder::Memory(key)))
 }

@@ -1,13 +1,21 @@
-//! One SSH connection: dialling, trust, login and channels. Only this layer uses russh's client.
+//! One SSH connection: dialling, trust, login and channels. Only this layer uses russh's client,
+//! and OpenSSH's.
 
+mod agent;
 mod attempt;
 mod channel;
 mod connection;
 mod dial;
+mod failure;
+mod frames;
 mod handler;
 mod handshake;
 mod identity;
 mod login;
+pub(crate) mod openssh;
+mod password;
+mod piped;
+mod preamble;
 mod proxy;
 mod shared;
 mod signer;
@@ -21,8 +29,10 @@ pub(crate) use channel::{Channel, Event, Writer};
 pub use connection::Endpoint;
 pub(crate) use connection::{Connection, OpenError};
 pub(crate) use dial::dial;
+pub(crate) use failure::Failure;
 pub(crate) use handshake::{Greeted, find_pinned_key, greet};
 pub(crate) use identity::Keyring;
+pub(crate) use login::Means;
 pub use stream::Stream;
-pub(crate) use verify::{is_known, verify};
+pub(crate) use verify::{Accepted, is_known, verify};
 pub(crate) use wire::Link;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use russh::ChannelId;
@@ -23,6 +23,8 @@ pub(super) struct Facts {
     pub algorithms: String,
     /// What the server showed before the login.
     pub banner: String,
+    /// The server sent something that russh cannot read, such as a banner that is not UTF-8.
+    pub unreadable: bool,
     pub end_reason: Option<String>,
     /// The failure of the link behind that reason, if there was one.
     pub end_source: Option<io::ErrorKind>,
@@ -37,6 +39,8 @@ pub(super) struct ChannelState {
 pub(super) struct Shared {
     pub runtime: tokio::runtime::Handle,
     pub ended: CancellationToken,
+    /// The connection should get no new work, though what it has can go on.
+    pub spent: AtomicBool,
     pub pulse: Arc<Pulse>,
     pub facts: Mutex<Facts>,
     pub channels: Mutex<HashMap<ChannelId, Arc<ChannelState>>>,
@@ -48,6 +52,7 @@ impl Shared {
         Arc::new(Self {
             runtime: tokio::runtime::Handle::current(),
             ended: CancellationToken::new(),
+            spent: AtomicBool::new(false),
             pulse: Arc::default(),
             facts: Mutex::default(),
             channels: Mutex::default(),
@@ -56,13 +61,11 @@ impl Shared {
     }
 
     pub fn channel_state(&self, id: ChannelId) -> Arc<ChannelState> {
-        let new = || {
-            Arc::new(ChannelState {
-                closed: self.ended.child_token(),
-                backlog: AtomicUsize::new(0),
-            })
-        };
-        lock(&self.channels).entry(id).or_insert_with(new).clone()
+        lock(&self.channels).entry(id).or_insert_with(|| self.new_channel_state()).clone()
+    }
+
+    pub fn new_channel_state(&self) -> Arc<ChannelState> {
+        Arc::new(ChannelState { closed: self.ended.child_token(), backlog: AtomicUsize::new(0) })
     }
 
     /// Gives `error` the failure of the link as its source, if the link failed.

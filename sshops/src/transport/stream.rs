@@ -25,7 +25,7 @@ pub struct Stream {
 
 impl Stream {
     pub(crate) fn new(channel: Channel) -> Self {
-        let write = Box::pin(channel.writer().async_write());
+        let write = channel.writer().async_write();
         let closed = Box::pin(channel.writer().closed().clone().cancelled_owned());
         Self { channel, unread: Bytes::new(), at_eof: false, write, closed }
     }

@@ -9,20 +9,31 @@ use crate::error::{Error, Result, bail, err};
 use crate::known_hosts::{self, KnownHosts, ServerKey, Verdict};
 use crate::quote;
 
-/// Fails unless we may go on. `false` means that we go on with a key that nothing vouches for,
-/// so no stored password may be sent.
+/// A host key with which we may go on.
+#[derive(Clone)]
+pub(crate) struct Accepted {
+    pub key: ServerKey,
+    /// Something vouches for it, so passwords may be sent.
+    pub verified: bool,
+    /// It differs from the recorded one.
+    pub has_changed: bool,
+}
+
+/// Fails unless we may go on.
 pub(crate) async fn verify(
     route: &Route,
-    known: &KnownHosts,
     key: &ServerKey,
     credentials: &Credentials,
     attempt: &Attempt,
-) -> Result<bool> {
+) -> Result<Accepted> {
     let host = &route.host;
+    let known = attempt.pause(KnownHosts::gather(host, Some(key))).await?;
     let label = quote::word(&route.label);
     let local = host.hostname == "localhost"
         || host.hostname.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
-    let (verified, how) = match known.verdict(key) {
+    let verdict = known.verdict(key);
+    let has_changed = matches!(verdict, Verdict::Changed(_));
+    let (verified, how) = match verdict {
         Verdict::Trusted => (true, "known"),
         _ if host.trust_localhost && local => {
             (false, "not checked: NoHostAuthenticationForLocalhost")
@@ -37,6 +48,7 @@ pub(crate) async fn verify(
         }
         Verdict::Changed(entry) => return Err(changed(route, key, &entry)),
         Verdict::Unknown(fault) => {
+            known.unread.map_or(Ok(()), Err)?;
             let accepted = match host.strictness {
                 Strictness::AcceptNew | Strictness::No => true,
                 Strictness::Ask if !host.batch_mode => {
@@ -77,14 +89,14 @@ pub(crate) async fn verify(
         }
     };
     attempt.done("host key", &format!("{key}: {how}"));
-    Ok(verified)
+    Ok(Accepted { key: key.clone(), verified, has_changed })
 }
 
 /// Whether the key is known. A changed or revoked one is an error, whatever the config allows.
 pub(crate) fn is_known(route: &Route, known: &KnownHosts, key: &ServerKey) -> Result<bool> {
     match known.verdict(key) {
         Verdict::Trusted => Ok(true),
-        Verdict::Unknown(_) => Ok(false),
+        Verdict::Unknown(_) => known.unread.clone().map_or(Ok(false), Err),
         Verdict::Changed(entry) => Err(changed(route, key, &entry)),
         Verdict::Revoked(entry) => Err(revoked(key, &entry)),
     }

@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
 use tokio::task::yield_now;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
+use super::preamble::Preamble;
 use super::proxy::ProxyProcess;
 
 /// After this much the readers of the channels get a turn, or a fast link would fill their windows.
@@ -42,6 +43,10 @@ impl Pulse {
         SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
     }
 
+    pub fn beat(&self) {
+        self.0.store(Self::now(), Relaxed);
+    }
+
     /// Zero until the first byte has come.
     pub fn last(&self) -> u64 {
         self.0.load(Relaxed)
@@ -55,6 +60,7 @@ impl Pulse {
 /// russh cannot be interrupted while it writes to a frozen link, so the stream itself fails.
 pub(super) struct Wire {
     io: BufReader<Box<dyn Io>>,
+    preamble: Preamble,
     _proxy: Option<ProxyProcess>,
     pulse: Arc<Pulse>,
     ended: CancellationToken,
@@ -68,6 +74,7 @@ impl Wire {
         let on_end = Box::pin(ended.clone().cancelled_owned());
         Self {
             io: BufReader::with_capacity(4096, link.io),
+            preamble: Preamble::default(),
             _proxy: link.proxy,
             pulse,
             ended,
@@ -109,10 +116,11 @@ impl AsyncRead for Wire {
             (self.read_in_a_row, self.turn_of_others) = (0, None);
         }
         let before = buf.filled().len();
-        let poll = Pin::new(&mut self.io).poll_read(cx, buf);
+        let Self { preamble, io, .. } = &mut *self;
+        let poll = preamble.poll_read(io, cx, buf);
         if buf.filled().len() > before {
             self.read_in_a_row += buf.filled().len() - before;
-            self.pulse.0.store(Pulse::now(), Relaxed);
+            self.pulse.beat();
         }
         self.unless_ended(poll, cx)
     }

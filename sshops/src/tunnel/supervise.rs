@@ -11,7 +11,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Plan, changed_key, forward};
 use crate::error::{Error, ErrorKind, Result, err};
-use crate::known_hosts::{KnownHosts, Verdict};
 use crate::pool::{Lease, Member, Peer};
 use crate::transport::{Channel, OpenError};
 use crate::util::lock;
@@ -42,12 +41,7 @@ pub(super) struct Core {
 /// A connection that may carry forwarded traffic.
 pub(super) async fn connect(peer: &Arc<Peer>) -> Result<Lease> {
     let lease = peer.connection().await?;
-    if !lease.connection.verified
-        && matches!(
-            KnownHosts::load(peer.config())?.verdict(&lease.connection.key),
-            Verdict::Changed(_)
-        )
-    {
+    if lease.connection.key_has_changed {
         return Err(changed_key());
     }
     Ok(lease)

@@ -172,9 +172,9 @@ async fn what_cannot_be_honoured_names_its_file_and_line() {
     let config = dir.path().join("config");
     let looping = format!("Include {}", config.display());
     for line in [
-        "BindInterface eth9",
-        "PKCS11Provider /x.so",
-        "Match localnetwork 10.0.0.0/8",
+        "RefuseConnection \"use b\"",
+        "Match weather sunny",
+        "Match localnetwork 10.0.0.0/33",
         "Port 0",
         "Port",
         "User \"open",
@@ -182,13 +182,12 @@ async fn what_cannot_be_honoured_names_its_file_and_line() {
         "IdentityFile %z",
         "IdentityFile ${SSHOPS_UNSET}",
         "HostName\u{a0}x",
-        "Ciphers nonsense",
         &looping,
     ] {
         put(&config, 0o600, format!("Host a\n{line}\n"));
         fails(client_for(&config).host("a").await, ErrorKind::Config, &["config line 2"]);
     }
-    put(&config, 0o600, "Host a\n BindInterface eth9\nHost *\n ProxyJump j\n");
+    put(&config, 0o600, "Host a\n RefuseConnection yes\nHost *\n ProxyJump j\n");
     fails(client_for(&config).host("b").await, ErrorKind::Config, &["loop"]);
     assert_eq!(client_for(&config).hosts().await.unwrap().len(), 1);
     fails(

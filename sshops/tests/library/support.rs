@@ -14,8 +14,11 @@ pub use sshops_testkit::{
 
 pub const LONG: Duration = Duration::from_secs(30);
 
+/// With `SSHOPS_TEST_TRANSPORT=ssh`, the tests log in through the system's `ssh`.
 pub fn builder(server: &Server) -> ClientBuilder {
-    Client::builder().ssh_config(server.config()).home_dir(server.client_home())
+    let transport = std::env::var("SSHOPS_TEST_TRANSPORT").map(|name| name.parse().unwrap());
+    let builder = Client::builder().transport(transport.unwrap_or_default());
+    builder.ssh_config(server.config()).home_dir(server.client_home())
 }
 
 pub fn client(server: &Server) -> Client {

@@ -157,7 +157,15 @@ pub fn private_dir() -> DirBuilder {
 /// A temporary directory that is closed to other users.
 #[cfg(feature = "frontend")]
 pub fn private_temp_dir(prefix: &str) -> io::Result<tempfile::TempDir> {
-    tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir()
+    private_temp_dir_in(&std::env::temp_dir(), prefix)
+}
+
+/// A temporary directory in `parent` that is closed to other users.
+pub fn private_temp_dir_in(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new()
+        .prefix(prefix)
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(parent)
 }
 
 /// Opens `path` to read. A symlink is an error, and a FIFO does not block.

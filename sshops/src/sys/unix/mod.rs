@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod fs;
+pub mod ipc;
 pub mod net;
 pub mod process;
 #[cfg(feature = "frontend")]

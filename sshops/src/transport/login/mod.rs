@@ -1,74 +1,102 @@
 //! User authentication: method after method, until the server is content or we run out.
 
+mod keys;
+
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Reply};
-use russh::keys::agent::AgentIdentity;
-use russh::keys::ssh_key::public::KeyData;
-use russh::keys::{Algorithm, HashAlg, PrivateKeyWithHashAlg, PublicKey};
+use tokio::time::{Instant, timeout};
 
-use super::identity::{Holder, Identities, Identity, Keyring};
-use super::signer::{AgentSigner, Unsigned};
-use super::{Attempt, Connection, Greeted};
+use super::identity::{Identities, Keyring};
+use super::password::{NOBODY_ANSWERS, Password, asks_for_password};
+use super::{Accepted, Attempt, Connection, Failure, Greeted, openssh};
 use crate::config::HostConfig;
 use crate::credentials::Credentials;
-use crate::error::{Error, ErrorKind, Result, err};
-use crate::refusals::Use;
-use crate::secret::Secret;
+use crate::error::{Error, Result, err};
+use crate::text;
 use crate::util::lock;
 
 const MAX_PROMPT_ROUNDS: usize = 16;
+/// A login that takes longer probably waits for a person.
+const APPROVAL_WAIT: Duration = Duration::from_secs(3);
 
 /// `None` when nothing was put to the server, or it has hung up.
 type Answer = Option<AuthResult>;
 
+/// What a login needs besides the connection.
+#[derive(Clone, Copy)]
+pub(crate) struct Means<'a> {
+    pub host: &'a HostConfig,
+    pub credentials: &'a Credentials,
+    pub keyring: &'a Keyring,
+    pub attempt: &'a Attempt,
+}
+
 impl Greeted {
-    pub async fn log_in(
-        self,
-        host: &HostConfig,
-        verified: bool,
-        credentials: &Credentials,
-        keyring: &Keyring,
-        attempt: &Attempt,
-    ) -> Result<Connection> {
+    pub async fn log_in(self, key: Accepted, means: Means<'_>) -> Result<Connection, Failure> {
+        let Means { host, credentials, keyring, attempt } = means;
         let identities = match host.methods.contains(&"publickey") {
             true => Identities::gather(host, self.handle.agent_session_binding(), keyring).await,
             false => Identities::default(),
         };
+        let (shared, started) = (self.shared.clone(), Instant::now());
         let mut login = Login {
             peer: self,
             host,
-            verified,
+            verified: key.verified,
             credentials,
             keyring,
             attempt,
             identities,
             wanted: None,
             tried: Vec::new(),
-            password_sent: false,
-            stored_password: None,
-            typed_password: None,
+            password: Password::new(host, credentials),
             needs_person: false,
         };
-        match attempt.limit("logging in", login.run()).await {
+        let banner = || lock(&shared.facts).banner.clone();
+        match attempt.limit_login(showing_banner(host, banner, login.run())).await {
             Ok(true) => {}
-            Ok(false) => return Err(login.failure()),
-            Err(error) => {
-                return Err(error.append(login.banner()));
+            Ok(false) => {
+                login.password.login_failed();
+                let error = login.failure();
+                return Err(match login.lack() {
+                    Some(what) => Failure::Lacks { what, error },
+                    None => error.into(),
+                });
             }
+            Err(error) => return Err(error.append(login.banner()).into()),
         }
         attempt.done(
             "login",
             &format!("{} by {}", host.user, login.tried.last().map_or("none", String::as_str)),
         );
-        if let Some(password) = &login.stored_password {
-            credentials.refusals.accept(host, Use::Login, password);
-        }
-        if let Some(password) = login.typed_password {
-            credentials.remember(host, password);
-        }
-        Ok(Connection::new(login.peer, host, verified, login.needs_person))
+        login.password.login_worked();
+        let was_approved = started.elapsed() > APPROVAL_WAIT && !banner().is_empty();
+        Ok(Connection::direct(login.peer, host, key, login.needs_person || was_approved))
     }
+}
+
+/// Runs `login`. If it waits, the person is shown the banner, where some servers put a link to
+/// approve it at.
+pub(super) async fn showing_banner<T>(
+    host: &HostConfig,
+    banner: impl Fn() -> String,
+    login: impl Future<Output = T>,
+) -> T {
+    let mut login = std::pin::pin!(login);
+    if let Ok(done) = timeout(APPROVAL_WAIT, &mut login).await {
+        return done;
+    }
+    let banner = banner();
+    if !banner.is_empty() {
+        tracing::warn!(
+            "{}: the login waits. The server says: {}",
+            host.name,
+            text::printable(&banner)
+        );
+    }
+    login.await
 }
 
 struct Login<'a> {
@@ -82,9 +110,7 @@ struct Login<'a> {
     /// The methods that can continue, once the server has said.
     wanted: Option<Vec<&'static str>>,
     tried: Vec<String>,
-    password_sent: bool,
-    stored_password: Option<Secret>,
-    typed_password: Option<Secret>,
+    password: Password<'a>,
     /// Logging in again would take another code or touch.
     needs_person: bool,
 }
@@ -108,7 +134,10 @@ impl Login<'_> {
                     && self.wanted.as_ref().is_none_or(|wanted| wanted.contains(method))
             };
             let Some(&method) = self.host.methods.iter().find(usable) else { break };
-            let had_sent_password = self.password_sent;
+            if method != "publickey" && self.ssh_goes_first().await {
+                return Ok(false);
+            }
+            let had_sent_password = self.password.was_sent;
             let answer = match (method, keys.front().cloned()) {
                 ("publickey", Some(key)) => {
                     keys.pop_front();
@@ -139,10 +168,12 @@ impl Login<'_> {
                     }
                 }
             };
+            // With a code, it is not clear which of the two was wrong.
             if matches!(answer, Some(AuthResult::Failure { partial_success: false, .. }))
                 && !had_sent_password
+                && !self.needs_person
             {
-                self.note_refused_password();
+                self.password.refused();
             }
             match answer {
                 Some(AuthResult::Success) => return Ok(true),
@@ -160,19 +191,33 @@ impl Login<'_> {
                 _ => {}
             }
         }
-        Ok(key_first && !self.password_sent && self.none().await)
+        Ok(key_first && !self.password.was_sent && self.none().await)
     }
 
-    /// Unless a code may have been what was wrong, or the password has worked before: then it is
-    /// more likely the account that is shut out, and may be let in again.
-    fn note_refused_password(&mut self) {
-        let (host, refusals) = (self.host, &self.credentials.refusals);
-        if let Some(password) = self.stored_password.take()
-            && !self.needs_person
-            && !refusals.has_worked(host, Use::Login, &password)
-        {
-            refusals.refuse(host, Use::Login, &password);
+    fn wants(&self, method: &str) -> bool {
+        self.wanted.as_ref().is_some_and(|wanted| wanted.contains(&method))
+    }
+
+    /// What `ssh` could try and we cannot.
+    fn lack(&self) -> Option<String> {
+        if self.password.was_sent {
+            return None;
+        } else if lock(&self.peer.shared.facts).unreadable {
+            return Some("a message from the server that is not UTF-8".to_owned());
         }
+        let key = self.identities.for_ssh.clone().filter(|_| self.wants("publickey"));
+        let method = self.host.for_ssh.methods.iter().find(|method| self.wants(method));
+        key.or(method.map(|method| format!("the login method {method}")))
+    }
+
+    /// Whether `ssh` may get in without the password that we would send or ask for next.
+    async fn ssh_goes_first(&self) -> bool {
+        // Some systems switch Kerberos on for everyone, ticket or not.
+        let only_kerberos =
+            self.identities.for_ssh.is_none() && !self.host.for_ssh.methods.contains(&"hostbased");
+        self.lack().is_some()
+            && self.host.transport.ssh_version().await.is_ok()
+            && (!only_kerberos || openssh::may_have_ticket().await)
     }
 
     async fn none(&mut self) -> bool {
@@ -194,148 +239,14 @@ impl Login<'_> {
         None
     }
 
-    async fn offer(&mut self, identity: &Identity) -> Answer {
-        let key = match (&identity.holder, &identity.public) {
-            (Holder::Memory(key), _) => key.clone(),
-            (Holder::Agent(held), Some(public)) => {
-                return self.offer_unsigned(identity, public, Some(held)).await.ok()?;
-            }
-            (Holder::Agent(_), None) => return None,
-            (Holder::Locked(path, text), public) => {
-                // Nobody is asked for the passphrase of a key that the server does not want.
-                if let Some(public) = public
-                    && let Ok(answer) = self.offer_unsigned(identity, public, None).await
-                {
-                    return answer;
-                }
-                match self
-                    .attempt
-                    .pause(self.keyring.unlock(path, text, self.host, self.credentials))
-                    .await
-                {
-                    Ok(key) => key,
-                    Err(why) => return self.skip(&identity.label, why),
-                }
-            }
-        };
-        let hash = self.signature_hash(identity, key.public_key().key_data()).await?;
-        let (key, user) = (PrivateKeyWithHashAlg::new(key, hash), &self.host.user);
-        self.tried.push(identity.label.clone());
-        match identity.certificate.clone() {
-            Some(certificate) => {
-                self.peer.handle.authenticate_openssh_cert(user, key, certificate).await.ok()
-            }
-            None => self.peer.handle.authenticate_publickey_direct(user, key).await.ok(),
-        }
-    }
-
-    /// Asks whether the server wants the key, and only then has it signed. `Err` means that the
-    /// server wants it and no signature came.
-    async fn offer_unsigned(
-        &mut self,
-        identity: &Identity,
-        public: &KeyData,
-        held: Option<&AgentIdentity>,
-    ) -> Result<Answer, Unsigned> {
-        let Some(hash) = self.signature_hash(identity, public).await else { return Ok(None) };
-        let mut signer = AgentSigner {
-            agent: self.identities.agent.as_mut().zip(held),
-            attempt: self.attempt,
-            slow: false,
-        };
-        let (handle, user) = (&mut self.peer.handle, &self.host.user);
-        let answer = match identity.certificate.clone() {
-            Some(certificate) => {
-                handle.authenticate_certificate_with(user, certificate, hash, &mut signer).await
-            }
-            None => {
-                handle
-                    .authenticate_publickey_with(
-                        user,
-                        PublicKey::new(public.clone(), ""),
-                        hash,
-                        &mut signer,
-                    )
-                    .await
-            }
-        };
-        self.needs_person |= signer.slow;
-        match &answer {
-            Ok(_) => self.tried.push(identity.label.clone()),
-            Err(Unsigned) if held.is_some() => {
-                _ = self.skip(&identity.label, "the agent would not sign")
-            }
-            Err(Unsigned) => {}
-        }
-        answer.map(Some)
-    }
-
-    /// The hash to sign with, or `None` if no allowed algorithm fits the key.
-    async fn signature_hash(
-        &mut self,
-        identity: &Identity,
-        key: &KeyData,
-    ) -> Option<Option<HashAlg>> {
-        let allowed = |algorithm: Algorithm| {
-            let name = if identity.certificate.is_some() {
-                algorithm.to_certificate_type()
-            } else {
-                algorithm.to_string()
-            };
-            self.host.user_key_types.contains(&&*name)
-        };
-        let hash = if key.is_rsa() {
-            // A server that names no algorithms predates SHA-2 signatures, or nearly so.
-            let hashes = match self.peer.handle.best_supported_rsa_hash().await.ok()? {
-                Some(Some(HashAlg::Sha512)) => {
-                    vec![Some(HashAlg::Sha512), Some(HashAlg::Sha256), None]
-                }
-                Some(Some(_)) => vec![Some(HashAlg::Sha256), None],
-                Some(None) | None => vec![None, Some(HashAlg::Sha256)],
-            };
-            hashes.into_iter().find(|&hash| allowed(Algorithm::Rsa { hash }))
-        } else {
-            allowed(key.algorithm()).then_some(None)
-        };
-        if hash.is_none() {
-            self.skip(&identity.label, "PubkeyAcceptedAlgorithms does not allow its type");
-        }
-        hash
-    }
-
-    /// The password, at most once per login: a second try would only run towards a lock-out.
-    async fn take_password(&mut self, prompt: &str) -> Result<Option<Secret>> {
-        if self.password_sent {
-            return Ok(None);
-        }
-        let stored = self.attempt.pause(self.credentials.stored(self.host)).await;
-        let mut password = stored.map_err(|error| error.with_kind(ErrorKind::Auth))?;
-        let refusals = &self.credentials.refusals;
-        let refusal = password.as_ref().and_then(|it| refusals.of(self.host, Use::Login, it));
-        if refusal.is_some() {
-            self.credentials.forget(self.host);
-            password = None;
-        }
-        self.stored_password.clone_from(&password);
-        if password.is_none() {
-            password = self.attempt.pause(self.credentials.ask(self.host, prompt)).await;
-            self.typed_password.clone_from(&password);
-        }
-        if password.is_none() {
-            let why =
-                refusal.map_or("there is none".to_owned(), |why| format!("it was refused {why}"));
-            self.skip("the password", &format!("{why}; {}", self.credentials.advice(self.host)));
-        }
-        self.password_sent = password.is_some();
-        Ok(password)
-    }
-
     async fn password(&mut self) -> Result<Answer> {
         if !self.verified {
             return Ok(self.skip("the password", "the host key is not verified"));
         }
         let prompt = format!("{}@{}'s password: ", self.host.user, self.host.name);
-        let Some(password) = self.take_password(&prompt).await? else { return Ok(None) };
+        let Some(password) = self.password.take(&prompt, self.attempt).await? else {
+            return Ok(None);
+        };
         self.tried.push("password".to_owned());
         Ok(self.peer.handle.authenticate_password(&self.host.user, password.expose()).await.ok())
     }
@@ -367,14 +278,15 @@ impl Login<'_> {
                     self.host.user, self.host.name, prompt.prompt
                 );
                 let answer = if !prompt.echo && asks_for_password(&prompt.prompt) {
-                    self.take_password(shown.trim_start()).await?
+                    self.password.take(shown.trim_start(), self.attempt).await?
                 } else {
                     self.needs_person = true;
                     self.attempt.pause(self.credentials.ask(self.host, shown.trim_start())).await
                 };
                 let Some(answer) = answer else {
-                    let why = "nobody could answer; use a terminal, or set SSH_ASKPASS";
-                    return Ok(self.skip(&format!("the question {:?}", prompt.prompt), why));
+                    return Ok(
+                        self.skip(&format!("the question {:?}", prompt.prompt), NOBODY_ANSWERS)
+                    );
                 };
                 answers.push(answer.expose().to_owned());
             }
@@ -391,10 +303,7 @@ impl Login<'_> {
         }
     }
 
-    fn failure(&mut self) -> Error {
-        if self.password_sent {
-            self.credentials.forget(self.host);
-        }
+    fn failure(&self) -> Error {
         let ended = lock(&self.peer.shared.facts).end_reason.clone();
         let user = &self.host.user;
         if let (Some(reason), None) = (&ended, &self.wanted) {
@@ -404,8 +313,14 @@ impl Login<'_> {
         let tried =
             if self.tried.is_empty() { "nothing".to_owned() } else { self.tried.join(", ") };
         let wanted = self.wanted.as_deref().unwrap_or_default().join(", ");
-        let notes: String =
-            self.identities.notes.iter().chain(&ended).map(|note| format!("; {note}")).collect();
+        let notes: String = self
+            .identities
+            .notes
+            .iter()
+            .chain(&self.password.missing)
+            .chain(&ended)
+            .map(|note| format!("; {note}"))
+            .collect();
         let advice = match ended.is_some_and(|reason| reason.contains("Too many")) {
             _ if self.host.in_memory.is_some() => {
                 "Check the user, key and password of the HostSpec, and authorized_keys on the host"
@@ -423,14 +338,4 @@ impl Login<'_> {
             self.banner()
         )
     }
-}
-
-/// A one-time code or a new password must not get the stored password.
-fn asks_for_password(prompt: &str) -> bool {
-    let prompt = prompt.to_lowercase();
-    let before_name = prompt.split(" for ").next().unwrap_or_default();
-    prompt.contains("passwor")
-        && !["one-time", "one time", "otp", "code", "token", "new "]
-            .iter()
-            .any(|word| before_name.contains(word))
 }
