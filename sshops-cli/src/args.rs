@@ -32,6 +32,10 @@ pub struct Cli {
     /// Who logs in; auto uses the system's ssh where only it can
     #[arg(long, value_name = "WAY", value_parser = ["auto", "builtin", "ssh"], global = true, help_heading = "Global options")]
     pub transport: Option<String>,
+    /// Keep the login this long for later runs, such as 10m; 0 uses none [env: SSHOPS_PERSIST]
+    #[arg(long, value_name = "DURATION", value_parser = crate::kept::idle_time)]
+    #[arg(global = true, help_heading = "Global options")]
+    pub persist: Option<Duration>,
     /// Print the result as one JSON object
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
@@ -106,6 +110,11 @@ pub enum Command {
     },
     /// Remove a host's keys from known_hosts
     Forget(HostArg),
+    /// List the logins that are being kept
+    #[command(after_help = crate::kept::HELP)]
+    Connections,
+    /// End kept logins
+    Disconnect(crate::kept::Disconnect),
     #[command(flatten)]
     File(crate::files::FileCommand),
     /// Change files and run a command, and revert by itself if that fails or locks you out

@@ -7,10 +7,10 @@ mod context;
 mod diagnosis;
 mod exec;
 mod files;
-mod forward;
 mod hosts;
 mod input;
 mod jobs;
+mod kept;
 mod manual;
 mod output;
 mod shell;
@@ -24,7 +24,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use futures::FutureExt;
-use sshops::frontend::{self, MAX_OUTPUT, Settings, Variables};
+use sshops::frontend::{self, MAX_OUTPUT, Optional, Settings, Variables};
 use sshops::{ClientBuilder, Error, ErrorKind, sys};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -37,19 +37,15 @@ use context::Context;
 const EXEC_WINDOW: u32 = 4 << 20;
 
 fn main() -> ExitCode {
+    if let Some(verbose) = kept::is_keeper() {
+        start_log(verbose);
+        return ExitCode::from(u8::from(sshops::keeper::serve().is_err()));
+    }
     clap_complete::CompleteEnv::with_factory(Cli::definition)
         .var(manual::COMPLETION_VARIABLE)
         .complete();
     let cli = Cli::from_command_line();
-    let level = if cli.verbose { LevelFilter::DEBUG } else { LevelFilter::WARN };
-    let log = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .without_time()
-        .with_target(false);
-    tracing_subscriber::registry()
-        .with(log)
-        .with(Targets::new().with_target("sshops", level))
-        .init();
+    start_log(cli.verbose);
 
     let (json, is_exec) = (cli.json, matches!(cli.command, Command::Exec(_) | Command::Shell(_)));
     let saved = terminal::Saved::now();
@@ -70,12 +66,26 @@ fn main() -> ExitCode {
     }))
 }
 
+fn start_log(verbose: bool) {
+    let level = if verbose { LevelFilter::DEBUG } else { LevelFilter::WARN };
+    let log = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .without_time()
+        .with_target(false);
+    tracing_subscriber::registry()
+        .with(log)
+        .with(Targets::new().with_target("sshops", level))
+        .init();
+}
+
 async fn run(cli: Cli) -> Result<u8> {
+    let keep = kept::wanted(&cli)?;
     let flags = [("SSH_CONFIG_PATH", cli.config), ("SSH_MCP_TRANSPORT", cli.transport)];
     let settings = Settings::load(&Variables(&flags), MAX_OUTPUT)?;
     // A check of many hosts must not turn into a row of questions.
     let asks = terminal::can_ask() && !matches!(cli.command, Command::Hosts { .. });
     let builder = cli.options.iter().fold(settings.client(), ClientBuilder::option);
+    let builder = builder.with(keep, ClientBuilder::keep_logins);
     let builder = if asks { builder.prompter(terminal::Person) } else { builder };
     let is_exec = matches!(cli.command, Command::Exec(_) | Command::Shell(_));
     let client = if is_exec { builder.window(EXEC_WINDOW) } else { builder }.build()?;
@@ -113,6 +123,8 @@ async fn dispatch(context: &Context, command: Command) -> Result<u8> {
             hosts::trust(context, &host.host, fingerprint).await
         }
         Command::Forget(host) => hosts::forget(context, &host.host).await,
+        Command::Connections => kept::list(context).await,
+        Command::Disconnect(args) => kept::disconnect(context, args).await,
         Command::File(command) => files::run(context, command).await,
         Command::Change(args) => change::make(context, args).await,
         Command::Changes(args) => change::list(context, args).await,

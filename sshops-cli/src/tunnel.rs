@@ -4,31 +4,34 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use sshops::frontend::{TunnelsReport, tunnel_line};
+use sshops::frontend::{Forward, Listen, TunnelsReport, invalid, tunnel_line};
 use sshops::tunnel::Tunnel;
 
 use crate::args::HostArg;
 use crate::context::Context;
-use crate::forward::{Forward, Listen};
 use crate::output;
+use crate::wording::WORDING;
+
+const WRONG_USAGE: u8 = 2;
 
 pub const HELP: &str = "Examples:
   sshops tunnel snow -L 5432:localhost:5432
-  sshops tunnel snow -L 2375:/var/run/docker.sock -D 1080";
+  sshops tunnel snow -L 2375:/var/run/docker.sock -D 1080
+
+With none of -L, -R and -D it opens the host's LocalForward, RemoteForward and DynamicForward.";
 
 #[derive(Args)]
-#[command(group = clap::ArgGroup::new("forwards").required(true).multiple(true))]
 pub struct Tunnels {
     #[command(flatten)]
     host: HostArg,
     /// Listen here: [BIND:]PORT:HOST:PORT or [BIND:]PORT:SOCKET
-    #[arg(short = 'L', value_name = "SPEC", group = "forwards")]
+    #[arg(short = 'L', value_name = "SPEC")]
     local: Vec<Forward>,
     /// Listen on the host, in the same forms
-    #[arg(short = 'R', value_name = "SPEC", group = "forwards")]
+    #[arg(short = 'R', value_name = "SPEC")]
     remote: Vec<Forward>,
     /// Run a SOCKS5 proxy here: [BIND:]PORT
-    #[arg(short = 'D', value_name = "SPEC", group = "forwards")]
+    #[arg(short = 'D', value_name = "SPEC")]
     socks: Vec<Listen>,
 }
 
@@ -41,8 +44,18 @@ pub async fn run(context: &Context, args: Tunnels) -> Result<u8> {
         .into_iter()
         .map(|Forward(at, to)| host.remote_tunnel(at.port, to).bind(at.bind));
     let socks = args.socks.into_iter().map(|at| host.socks_tunnel(at.port).bind(at.bind));
+    let mut wanted = Vec::from_iter(local.chain(remote).chain(socks));
+    if wanted.is_empty() {
+        wanted = host.configured_tunnels()?;
+    }
+    if wanted.is_empty() {
+        let advice = "Give -L, -R or -D, or set LocalForward, RemoteForward or DynamicForward";
+        let error = invalid(format!("the SSH config has no forward for {}. {advice}", host.name()));
+        output::error(&WORDING.report(&error), context.json);
+        return Ok(WRONG_USAGE);
+    }
     let mut tunnels = Vec::new();
-    for open in local.chain(remote).chain(socks) {
+    for open in wanted {
         tunnels.push(open.await?);
     }
     let mut report = TunnelsReport { tunnels: tunnels.iter().map(Tunnel::info).collect() };

@@ -11,8 +11,9 @@ use crate::credentials::{Credentials, Source};
 use crate::error::{Result, bail, err};
 use crate::fs::PathLocks;
 use crate::inventory::ListHosts;
+use crate::keeper::{Borrower, KeepLogins, Setup};
 use crate::policy::{Confirmer, Gate, Observer, Policy};
-use crate::pool::{DEFAULT_WINDOW, Pool, Timeouts};
+use crate::pool::{DEFAULT_WINDOW, Lender, Pool, Timeouts};
 use crate::terminal::Terminals;
 use crate::{Command, FanOut, Host, Prompter, SecretSource};
 
@@ -29,6 +30,9 @@ pub struct ClientBuilder {
     source: Option<Source>,
     prompter: Option<Arc<dyn Prompter>>,
     gate: Gate,
+    keep: Option<KeepLogins>,
+    /// Set in a keeper.
+    own_socket: Option<PathBuf>,
 }
 
 impl ClientBuilder {
@@ -117,21 +121,65 @@ impl ClientBuilder {
         self
     }
 
+    /// Leaves logins with background processes, and uses those that earlier runs have left. See
+    /// [`keeper`](crate::keeper). It has no effect on hosts built in code, or together with a
+    /// [`ClientBuilder::secret_source`].
+    pub fn keep_logins(self, keep: KeepLogins) -> Self {
+        Self { keep: Some(keep), ..self }
+    }
+
+    /// The settings of the client that has started this keeper.
+    pub(crate) fn for_keeper(setup: &Setup, own_socket: PathBuf) -> Self {
+        let setup = setup.clone();
+        Self {
+            ssh_config: setup.ssh_config.map(Into::into),
+            options: setup.options,
+            home: Some(setup.home.into()),
+            timeouts: setup.timeouts,
+            transport: setup.transport,
+            source: setup.secret_command.map(|program| Source::Program(program.into())),
+            keep: Some(setup.keep),
+            own_socket: Some(own_socket),
+            ..Client::builder()
+        }
+    }
+
+    fn lender(&self, home: &Path) -> Option<Box<dyn Lender>> {
+        let secret_command = match &self.source {
+            Some(Source::Custom(_)) => return None,
+            Some(Source::Program(program)) => Some(program.into()),
+            None => None,
+        };
+        let setup = Setup {
+            keep: self.keep.clone()?,
+            home: home.into(),
+            ssh_config: self.ssh_config.clone().map(Into::into),
+            options: self.options.clone(),
+            transport: self.transport,
+            timeouts: self.timeouts,
+            secret_command,
+            has_prompter: self.prompter.is_some(),
+        };
+        Some(Box::new(Borrower::new(setup, self.own_socket.clone())))
+    }
+
     /// Makes the client. No file is read and nothing is dialled yet.
     pub fn build(self) -> Result<Client> {
-        let source = match (self.ssh_config, &self.hosts) {
+        let source = match (self.ssh_config.clone(), &self.hosts) {
             (Some(path), _) => ConfigSource::File(path),
             (None, Some(_)) => ConfigSource::None,
             (None, None) => ConfigSource::Default,
         };
         // Hosts built in code need no home. A local `~` then stays as it is, as in a shell.
-        let home = (self.home.or_else(std::env::home_dir))
+        let home = (self.home.clone().or_else(std::env::home_dir))
             .or_else(|| (source == ConfigSource::None).then(|| "~".into()))
             .ok_or_else(|| err!(Config, "there is no home directory. Set HOME"))?;
+        let lender = self.lender(&home);
         let pool = Pool::new(
             Credentials::new(&home, self.source, self.prompter),
             self.timeouts,
             self.window,
+            lender,
         );
         let config = ConfigFiles::new(home, source, &self.options, self.transport)?;
         for host in self.hosts.into_iter().flatten() {
@@ -199,6 +247,8 @@ impl Client {
             source: None,
             prompter: None,
             gate: Gate::default(),
+            keep: None,
+            own_socket: None,
         }
     }
 
@@ -284,7 +334,7 @@ impl Client {
         Ok(self.host_at(&config.route(destination).await?))
     }
 
-    fn host_at(&self, route: &Arc<Route>) -> Host {
+    pub(crate) fn host_at(&self, route: &Arc<Route>) -> Host {
         Host { client: self.clone(), peer: self.shared.pool.peer(route) }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -35,6 +36,7 @@ pub(crate) struct Credentials {
     remembered: Mutex<HashMap<String, Secret>>,
     /// Held while a person is being asked.
     attention: tokio::sync::Mutex<()>,
+    has_asked: AtomicBool,
 }
 
 impl Credentials {
@@ -46,6 +48,7 @@ impl Credentials {
             prompter,
             remembered: Mutex::default(),
             attention: tokio::sync::Mutex::default(),
+            has_asked: AtomicBool::new(false),
         }
     }
 
@@ -68,7 +71,7 @@ impl Credentials {
         self.recall(host).or_else(|| self.in_file(host).ok().flatten())
     }
 
-    fn recall(&self, host: &HostConfig) -> Option<Secret> {
+    pub fn recall(&self, host: &HostConfig) -> Option<Secret> {
         let given = host.in_memory.as_ref().and_then(|given| given.password.clone());
         given.or_else(|| lock(&self.remembered).get(&host.login_id()).cloned())
     }
@@ -173,11 +176,17 @@ impl Credentials {
         self.prompt(move |person| person.trust(&host, &key_type, &fingerprint)).await == Some(true)
     }
 
+    /// Whether a person has been put any question.
+    pub fn has_asked(&self) -> bool {
+        self.has_asked.load(Relaxed)
+    }
+
     async fn prompt<T: Send + 'static>(
         &self,
         question: impl FnOnce(&dyn Prompter) -> T + Send + 'static,
     ) -> Option<T> {
         let prompter = self.prompter.clone()?;
+        self.has_asked.store(true, Relaxed);
         timeout(PERSON_LIMIT, blocking(move || question(&*prompter))).await.ok()
     }
 }

@@ -58,6 +58,7 @@ mod host;
 pub mod inspect;
 pub mod inventory;
 pub mod jobs;
+pub mod keeper;
 mod known_hosts;
 pub mod logs;
 mod output;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::algorithms::{CIPHERS, KEY_EXCHANGES, KEY_TYPES, MACS};
 use super::for_ssh::ForSsh;
+use super::forwards::{Forwarding, forwards};
 use super::keys::InMemory;
 use super::syntax::Directive;
 use super::tokens::{Local, Tokens};
@@ -103,6 +104,9 @@ pub(crate) struct HostConfig {
     pub forward_agent: Option<PathBuf>,
     pub set_env: Vec<(String, String)>,
     pub send_env: Vec<String>,
+    /// `ControlPersist`.
+    pub persist: Option<Duration>,
+    pub forwards: Vec<Forwarding>,
 }
 
 impl HostConfig {
@@ -218,12 +222,29 @@ impl HostConfig {
             forward_agent,
             set_env: set_env(values, &tokens)?,
             send_env: send_env(values),
+            persist: persist(values),
+            forwards: forwards(values),
         })
     }
 
     /// Tells logins apart, so that a password never serves another one.
     pub fn login_id(&self) -> String {
         format!("{} {}@{}:{} {:?}", self.name, self.user, self.hostname, self.port, self.proxy)
+    }
+
+    /// Without the settings in which two runs may differ and still share a login.
+    pub fn for_login(&self) -> Self {
+        Self {
+            near_alias: None,
+            ssh_flags: String::new(),
+            connect_timeout: None,
+            batch_mode: false,
+            set_env: Vec::new(),
+            send_env: Vec::new(),
+            persist: None,
+            forwards: Vec::new(),
+            ..self.clone()
+        }
     }
 
     /// The variables to pass to each session.
@@ -366,6 +387,19 @@ fn send_env(values: &Values) -> Vec<String> {
         }
     }
     globs
+}
+
+/// As in `ssh`, `yes` and `0` mean for ever. A bad value costs only speed, so it is no error.
+fn persist(values: &Values) -> Option<Duration> {
+    let parse = |word: &str| match parse_flag(word) {
+        Some(on) => Some(on.then_some(Duration::MAX)),
+        None if word == "none" => Some(None),
+        None => {
+            parse_time(word).map(|time| Some(if time.is_zero() { Duration::MAX } else { time }))
+        }
+    };
+    let parsed = values.parsed("ControlPersist", "yes, no or a time such as 10m", parse);
+    parsed.inspect_err(|error| tracing::warn!("{error}")).ok()??
 }
 
 fn parse_strictness(word: &str) -> Option<Strictness> {

@@ -15,22 +15,22 @@ pub(super) enum Handling {
 
 const HONOURED: &str = "\
     AddressFamily BatchMode BindAddress BindInterface CanonicalDomains CanonicalizeFallbackLocal \
-     CanonicalizeHostname CanonicalizeMaxDots CertificateFile Ciphers Compression ConnectTimeout \
-     ControlPath ForwardAgent GlobalKnownHostsFile HashKnownHosts Host HostKeyAlgorithms \
-     HostKeyAlias HostName IdentitiesOnly IdentityAgent IdentityFile Include \
-     KbdInteractiveAuthentication KexAlgorithms KnownHostsCommand MACs Match \
-     NoHostAuthenticationForLocalhost PasswordAuthentication Port PreferredAuthentications \
-     ProxyCommand ProxyJump ProxyUseFdpass PubkeyAcceptedAlgorithms PubkeyAuthentication \
-     RefuseConnection SendEnv ServerAliveCountMax ServerAliveInterval SetEnv \
-     StrictHostKeyChecking Tag User UserKnownHostsFile";
+     CanonicalizeHostname CanonicalizeMaxDots CertificateFile Ciphers ClearAllForwardings \
+     Compression ConnectTimeout ControlPath ControlPersist DynamicForward ForwardAgent \
+     GatewayPorts GlobalKnownHostsFile HashKnownHosts Host HostKeyAlgorithms HostKeyAlias \
+     HostName IdentitiesOnly IdentityAgent IdentityFile Include KbdInteractiveAuthentication \
+     KexAlgorithms KnownHostsCommand LocalForward MACs Match NoHostAuthenticationForLocalhost \
+     PasswordAuthentication Port PreferredAuthentications ProxyCommand ProxyJump ProxyUseFdpass \
+     PubkeyAcceptedAlgorithms PubkeyAuthentication RefuseConnection RemoteForward SendEnv \
+     ServerAliveCountMax ServerAliveInterval SetEnv StrictHostKeyChecking Tag User \
+     UserKnownHostsFile";
 
 const IGNORED: &str = "\
-    AddKeysToAgent ChannelTimeout CheckHostIP ClearAllForwardings ConnectionAttempts \
-     ControlMaster ControlPersist DynamicForward EnableEscapeCommandline EscapeChar \
-     ExitOnForwardFailure FingerprintHash ForkAfterAuthentication ForwardX11 ForwardX11Timeout \
-     ForwardX11Trusted GatewayPorts IPQoS IgnoreUnknown LocalCommand LocalForward LogLevel \
-     LogVerbose NumberOfPasswordPrompts ObscureKeystrokeTiming PermitLocalCommand \
-     PermitRemoteOpen RemoteCommand RemoteForward RequestTTY SessionType StdinNull \
+    AddKeysToAgent ChannelTimeout CheckHostIP ConnectionAttempts ControlMaster \
+     EnableEscapeCommandline EscapeChar ExitOnForwardFailure FingerprintHash \
+     ForkAfterAuthentication ForwardX11 ForwardX11Timeout ForwardX11Trusted IPQoS IgnoreUnknown \
+     LocalCommand LogLevel LogVerbose NumberOfPasswordPrompts ObscureKeystrokeTiming \
+     PermitLocalCommand PermitRemoteOpen RemoteCommand RequestTTY SessionType StdinNull \
      StreamLocalBindMask StreamLocalBindUnlink SyslogFacility TCPKeepAlive Tunnel TunnelDevice \
      UpdateHostKeys VerifyHostKeyDNS VersionAddendum VisualHostKey WarnWeakCrypto XAuthLocation";
 

@@ -4,6 +4,7 @@ mod algorithms;
 mod evaluate;
 mod files;
 mod for_ssh;
+mod forwards;
 mod host_config;
 mod host_spec;
 mod keys;
@@ -21,6 +22,7 @@ mod values;
 
 pub(crate) use algorithms::is_built_in;
 pub(crate) use files::{ConfigFiles, Snapshot, Source as ConfigSource};
+pub(crate) use forwards::{ForwardKind, Forwarding};
 pub(crate) use host_config::{HostConfig, Proxy, Strictness};
 pub use host_spec::HostSpec;
 pub(crate) use keys::Pin;

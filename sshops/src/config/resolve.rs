@@ -43,6 +43,12 @@ impl Snapshot<'_> {
         self.with_jumps(destination, host, 0).await
     }
 
+    /// The route of `destination` as a first jump host, to which `-o` does not apply.
+    pub async fn jump_route(&mut self, destination: &str) -> Result<Arc<Route>> {
+        let host = self.host(&Destination::parse(destination)?, &[]).await?;
+        self.with_jumps(destination, host, 0).await
+    }
+
     /// `None` if the `Host` line that names `alias` never applies to it.
     pub async fn summary(&mut self, alias: &str) -> Result<Option<Summary>> {
         let files = self.files;

@@ -19,7 +19,10 @@ const VERSION_LIMIT: Duration = Duration::from_secs(10);
 /// Which SSH client logs in. See [`ClientBuilder::transport`](crate::ClientBuilder::transport).
 ///
 /// It parses from `auto`, `builtin` or `ssh`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Transport {
     /// The built-in client, and the system's `ssh` for a login that only it can make. Where a login

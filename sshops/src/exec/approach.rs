@@ -11,7 +11,7 @@ use crate::util::lock;
 pub(super) const FILLER: &str = " \n\n\n\n\n\n\n\nexit\n";
 
 /// The form of the exec request, in the order in which they are tried.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(super) enum Entry {
     /// The login shell runs the bootstrap itself: a POSIX shell, fish or csh.
     #[default]
@@ -38,7 +38,7 @@ impl Entry {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Approach {
     pub entry: Entry,
     pub is_restricted: bool,

@@ -13,7 +13,7 @@ use crate::util::lock;
 /// What scripts choose between. A tool that is installed later is seen after the next `check`.
 const TOOLS: [&str; 2] = ["sha256sum", "shasum"];
 
-#[derive(Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Facts {
     /// The login user's, whatever directory an rc file changes to. It may not exist.
     pub home: String,
@@ -59,6 +59,15 @@ pub(crate) async fn facts(peer: &Arc<Peer>) -> Result<Option<Arc<Facts>>> {
 pub(crate) fn forget_facts(peer: &Peer) {
     *lock(&peer.state::<Known>().facts) = None;
     Approach::default().remember(peer);
+}
+
+/// What a probe of this host has found, if one has found a shell.
+pub(super) fn probed(peer: &Peer) -> Option<Facts> {
+    lock(&peer.state::<Known>().facts).as_ref()?.as_deref().cloned()
+}
+
+pub(super) fn adopt(peer: &Peer, facts: Facts) {
+    *lock(&peer.state::<Known>().facts) = Some(Some(Arc::new(facts)));
 }
 
 async fn probe(peer: &Arc<Peer>) -> Result<Facts> {

@@ -90,9 +90,7 @@ impl Framed {
                     }
                 }
                 Some(Piece::Mark(mark)) => {
-                    let pid = mark.strip_prefix("ready ").and_then(|rest| rest.split(' ').next());
-                    let pid = pid.and_then(|pid| pid.parse::<u32>().ok());
-                    self.pids.extend(pid.filter(|&pid| pid > 1 && self.pids.len() < MAX_SHELLS));
+                    note_pid(&mut self.pids, &mark);
                     self.carries_stdout[stream] |= mark.starts_with("ready ");
                     if mark == "start" || (mark == "errors" && !self.carries_stdout[stream]) {
                         self.scanners[stream] = None;
@@ -105,4 +103,11 @@ impl Framed {
         let parts = data.chunks(MAX_CHUNK).map(|part| Item::Output(chunk(data.slice_ref(part))));
         self.queue.extend(parts);
     }
+}
+
+/// Adds the process id that a `ready` marker names.
+pub(super) fn note_pid(pids: &mut Vec<u32>, mark: &str) {
+    let pid = mark.strip_prefix("ready ").and_then(|rest| rest.split(' ').next());
+    let pid = pid.and_then(|pid| pid.parse::<u32>().ok());
+    pids.extend(pid.filter(|&pid| pid > 1 && pids.len() < MAX_SHELLS));
 }

@@ -12,7 +12,9 @@ mod framed;
 mod guess;
 mod launch;
 mod marker;
+mod memo;
 mod no_start;
+mod orphan;
 mod outlet;
 mod reply;
 mod runner;
@@ -33,6 +35,8 @@ pub(crate) use elevation::Elevation;
 pub(crate) use facts::{facts, forget_facts};
 pub(crate) use guess::asks_for_elevation;
 pub(crate) use marker::{Piece, Scanner};
+pub(crate) use memo::Memo;
+pub(crate) use orphan::{Ward, Will};
 pub use outlet::ChildOutput;
 #[cfg(any(fuzzing, test))]
 pub(crate) use reply::Reply;

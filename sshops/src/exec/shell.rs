@@ -9,7 +9,7 @@ use crate::util::lock;
 const SLOW_START: Duration = Duration::from_millis(500);
 const MAX_START: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Dialect {
     Posix,
     /// fish or csh.

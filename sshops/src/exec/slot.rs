@@ -11,6 +11,7 @@ use super::duplex::Duplex;
 use super::elevation::Elevation;
 use super::framed::{Framed, Item};
 use super::launch::{Launch, Launched, Process};
+use super::orphan::Will;
 use super::spec::Spec;
 use super::tail::Patience;
 use crate::error::{Effect, ErrorKind, Result, bail, err};
@@ -34,12 +35,19 @@ pub(super) fn start<'a>(peer: &'a Arc<Peer>, spec: &'a Spec) -> BoxFuture<'a, Re
 pub(super) struct Slot {
     peer: Arc<Peer>,
     process: Option<Process>,
+    /// Its command is to be stopped if nobody waits for it any more.
+    pub is_supervised: bool,
     runtime: tokio::runtime::Handle,
 }
 
 impl Slot {
     pub fn new(peer: &Arc<Peer>) -> Self {
-        Self { peer: peer.clone(), process: None, runtime: tokio::runtime::Handle::current() }
+        Self {
+            peer: peer.clone(),
+            process: None,
+            is_supervised: false,
+            runtime: tokio::runtime::Handle::current(),
+        }
     }
 
     /// The command, if it has been sent.
@@ -120,7 +128,17 @@ impl Slot {
             input_sent: false,
             password: None,
         });
-        Launch::new(peer, process, spec, limit, approach, start).run(&nonce).await
+        let leave_will = |process: &Process| {
+            if self.is_supervised {
+                Will::leave(process, spec, &nonce);
+            }
+        };
+        leave_will(process);
+        let launched = Launch::new(peer, process, spec, limit, approach, start).run(&nonce).await;
+        if process.password.is_some() {
+            leave_will(process);
+        }
+        launched
     }
 }
 

@@ -104,12 +104,12 @@ pub(super) async fn stop(
 }
 
 /// Each run of the script has to start the user's shell.
-fn limit(peer: &Peer) -> Duration {
+pub(super) fn limit(peer: &Peer) -> Duration {
     LIMIT + 2 * StartTime::of(peer)
 }
 
 /// The caller sets the deadline.
-async fn stop_with_fallback(
+pub(super) async fn stop_with_fallback(
     peer: &Arc<Peer>,
     pids: Vec<u32>,
     whom: Whom,
@@ -148,7 +148,7 @@ async fn stop_with_fallback(
     }
 }
 
-async fn ask_server(writer: &Writer, signalled: &AtomicBool) {
+pub(super) async fn ask_server(writer: &Writer, signalled: &AtomicBool) {
     signalled.store(true, Relaxed);
     writer.signal("TERM").await;
     sleep(GRACE).await;

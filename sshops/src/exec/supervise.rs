@@ -70,6 +70,7 @@ impl Supervisor {
         on_end: Option<OnEnd>,
     ) -> Result<Output> {
         let (mut slot, mut askpass) = (Slot::new(&self.peer), None);
+        slot.is_supervised = true;
         let start = async {
             let _turn;
             (askpass, _turn) = Box::pin(Askpass::start(&self.peer, &mut self.spec)).await?;

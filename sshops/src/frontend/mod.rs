@@ -28,6 +28,7 @@ mod tunnels;
 
 use serde::Serialize;
 
+pub use crate::tunnel::spec::{Forward, Listen};
 pub use cap::Cap;
 pub use change::{ChangeGroup, ChangeReport, changes_text, fit_changes};
 pub use command_line::CommandLine;

@@ -99,6 +99,7 @@ impl Member {
             }
         }
         if self.connection.is_spent() {
+            self.distrust_lender();
             self.retire();
         }
         !self.retired.load(Relaxed) && !self.connection.is_closed()
@@ -123,6 +124,7 @@ impl Member {
 
     /// After a time-out: gives the connection no new work, and ends it if its link proves dead.
     pub fn mark_suspect(&self) {
+        self.distrust_lender();
         self.retire();
         let mut chain = vec![self.connection.clone()];
         for via in std::iter::successors(self.peer.route.via.as_ref(), |route| route.via.as_ref()) {
@@ -147,6 +149,9 @@ impl Member {
             () = self.keep_alive() => {}
         }
         self.retire();
+        if let Some(lender) = &self.peer.pool.lender {
+            lender.hand_back(&self).await;
+        }
         self.connection.close().await;
         // These hold the member, and the member holds the peer.
         let held = lock(&self.sessions).spare.take();

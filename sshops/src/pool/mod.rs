@@ -2,6 +2,7 @@
 
 pub(crate) mod budget;
 mod connect;
+mod lend;
 mod member;
 mod peer;
 mod schedule;
@@ -16,6 +17,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use lend::{Borrowed, Lender};
 pub(crate) use member::{Lease, Member};
 pub(crate) use peer::Peer;
 pub(crate) use schedule::Purpose;
@@ -33,7 +35,7 @@ const CLEAN_UP_LIMIT: Duration = Duration::from_millis(2300);
 /// Large, so that one channel can fill a long link.
 pub(crate) const DEFAULT_WINDOW: u32 = 16 << 20;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Timeouts {
     /// `None` leaves it to the host's `ConnectTimeout`.
     pub connect: Option<Duration>,
@@ -61,6 +63,7 @@ pub(crate) struct Pool {
     connections: TaskTracker,
     budget: budget::Budget,
     keyring: Keyring,
+    lender: Option<Box<dyn Lender>>,
     /// The routes on which only `ssh` got in, and for what. The built-in client does not try first there.
     needs_ssh: Mutex<HashMap<Arc<Route>, String>>,
     /// A peer lives while a handle or a connection needs it.
@@ -71,11 +74,17 @@ pub(crate) struct Pool {
 type PeerKey = (Arc<Route>, Lane);
 
 impl Pool {
-    pub fn new(credentials: Credentials, timeouts: Timeouts, window: u32) -> Arc<Self> {
+    pub fn new(
+        credentials: Credentials,
+        timeouts: Timeouts,
+        window: u32,
+        lender: Option<Box<dyn Lender>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             credentials,
             timeouts,
             window,
+            lender,
             clean_up: TaskTracker::new(),
             clean_up_extra: Mutex::default(),
             closing: CancellationToken::new(),

@@ -39,6 +39,9 @@ pub(crate) struct Peer {
     /// How far the latest dial came.
     pub(super) last_steps: Mutex<Vec<Step>>,
     needs_person: AtomicBool,
+    pub(super) has_borrowed: AtomicBool,
+    /// The kept login has been full or silent.
+    pub(super) dials_itself: AtomicBool,
 }
 
 impl Peer {
@@ -56,6 +59,8 @@ impl Peer {
             changed: Notify::new(),
             last_steps: Mutex::default(),
             needs_person: AtomicBool::new(false),
+            has_borrowed: AtomicBool::new(false),
+            dials_itself: AtomicBool::new(false),
         })
     }
 
@@ -83,7 +88,11 @@ impl Peer {
 
     /// How many bytes of a stream may be on their way or unread.
     pub fn window(&self) -> u32 {
-        self.pool.window
+        if self.has_borrowed.load(Relaxed) {
+            super::lend::WINDOW.max(self.pool.window)
+        } else {
+            self.pool.window
+        }
     }
 
     /// Fires when the client starts to close.
@@ -220,10 +229,15 @@ impl Peer {
     /// Boxed, because dialling through a jump host comes back here.
     fn add_member(self: Arc<Self>) -> BoxFuture<'static, Result<()>> {
         Box::pin(async move {
-            let connected = self.pool.closed.run_until_cancelled(self.connect()).await;
-            let member = connected.unwrap_or_else(|| Err(closed())).map(|connection| {
-                self.needs_person.store(connection.needs_person, Relaxed);
-                Member::start(self.clone(), connection)
+            let connect = async {
+                match self.borrow().await? {
+                    Some(member) => Ok(member),
+                    None => Ok(Member::start(self.clone(), self.connect().await?)),
+                }
+            };
+            let connected = self.pool.closed.run_until_cancelled(connect).await;
+            let member = connected.unwrap_or_else(|| Err(closed())).inspect(|member| {
+                self.needs_person.store(member.connection.needs_person, Relaxed);
             });
             let mut connections = lock(&self.connections);
             connections.dial = None;

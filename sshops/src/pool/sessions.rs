@@ -63,7 +63,7 @@ impl Member {
         }
     }
 
-    fn take(self: &Arc<Self>, purpose: Purpose) -> Option<Opening> {
+    pub(super) fn take(self: &Arc<Self>, purpose: Purpose) -> Option<Opening> {
         let mut sessions = lock(&self.sessions);
         let has_room = sessions.slots.have_room(purpose, Instant::now());
         let opening =
@@ -78,6 +78,8 @@ impl Member {
             && sessions.slots.have_room(Purpose::Work, Instant::now())
             && connection.posix
             && !connection.is_borrowed()
+            // The keeper has a spare of its own.
+            && connection.relay().is_none()
             && !connection.is_closed()
         {
             sessions.spare = Some(self.open(sessions));

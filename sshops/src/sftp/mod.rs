@@ -9,6 +9,7 @@ mod mounts;
 mod names;
 mod open;
 mod packet;
+mod parking;
 mod resolve;
 mod session;
 mod walk;

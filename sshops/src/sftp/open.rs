@@ -12,7 +12,7 @@ use super::session::Sftp;
 use super::wire::Wire;
 use crate::error::{Effect, Error, ErrorKind, Result, err};
 use crate::exec::{self, Elevation, Script};
-use crate::pool::{Kept, Lease, Peer, Purpose, Session};
+use crate::pool::{Kept, Lease, Member, Peer, Purpose, Session};
 use crate::transport::Stream;
 use crate::util::lock;
 
@@ -57,7 +57,7 @@ impl Sftp {
             return kept;
         }
         // A failed dial is shared here, not repeated by each caller in turn.
-        peer.connection().await?;
+        let lease = peer.connection().await?;
         let starting =
             lock(&peer.state::<Starting>().0).entry(elevation.clone()).or_default().clone();
         let _turn =
@@ -65,7 +65,10 @@ impl Sftp {
         if let Some(kept) = Self::kept(peer, &elevation).await {
             return kept;
         }
-        let sftp = Box::pin(Self::start(peer, &elevation, Purpose::Work)).await?;
+        let sftp = match Self::reclaim(peer, lease, elevation.as_ref()).await {
+            Some(parked) => parked,
+            None => Box::pin(Self::start(peer, &elevation, Purpose::Work)).await?,
+        };
         let _replaced =
             lock(&sftp.member.state::<Sessions>().0).insert(elevation, Ok(sftp.clone()));
         Ok(sftp)
@@ -81,6 +84,16 @@ impl Sftp {
         let elevation = Elevation::needed(elevation, peer);
         let starts = (0..count).map(|_| Self::start(peer, &elevation, Purpose::Extra));
         futures::future::join_all(starts).await.into_iter().flatten().collect()
+    }
+
+    /// Leaves the sessions of a kept login to later runs.
+    pub async fn park_all(member: &Member) {
+        let sessions = std::mem::take(&mut *lock(&member.state::<Sessions>().0));
+        for (elevation, sftp) in sessions {
+            if let Ok(sftp) = sftp {
+                sftp.park(elevation.as_ref()).await;
+            }
+        }
     }
 
     async fn kept(peer: &Peer, elevation: &Option<Elevation>) -> Option<Result<Arc<Self>>> {
@@ -140,6 +153,7 @@ impl Sftp {
         lease: &Lease,
         elevated: bool,
     ) -> Option<Self> {
+        let loan = stream.loan().cloned().inspect(|loan| loan.begin_packets());
         let (wire, extensions) = Wire::start(stream);
         let user = peer.config().user.as_bytes();
         // Asked behind the greeting, which saves a round trip. The protocol has a server refuse an
@@ -171,6 +185,7 @@ impl Sftp {
             handles: Arc::new(Semaphore::new(max_handles)),
             max_handles: max_handles as u32,
             wire,
+            loan,
             extensions,
             peer: peer.clone(),
             member: Arc::clone(lease),

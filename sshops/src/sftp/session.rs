@@ -21,6 +21,8 @@ const ONLY_OPENSSH: &str = "expand-path@openssh.com";
 
 pub(crate) struct Sftp {
     pub(super) wire: Wire,
+    /// Set on a kept login.
+    pub(super) loan: Option<crate::transport::relay::Loan>,
     pub(super) peer: Arc<Peer>,
     pub(super) member: Arc<Member>,
     pub(super) extensions: Vec<String>,

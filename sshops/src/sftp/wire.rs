@@ -43,6 +43,17 @@ impl Wire {
     pub fn start(
         stream: impl AsyncRead + AsyncWrite + Send + 'static,
     ) -> (Self, impl Future<Output = Option<Vec<String>>>) {
+        // The greeting and its answer have the version in the place of an id.
+        let wire = Self::resume(stream, VERSION);
+        let greeting = wire.exchange_all(vec![Request::new(Verb::Init)]);
+        let extensions = async {
+            if let Reply::Version(names) = greeting.await?.pop()? { Some(names) } else { None }
+        };
+        (wire, extensions)
+    }
+
+    /// For a session that has been greeted. Replies to earlier ids are dropped.
+    pub fn resume(stream: impl AsyncRead + AsyncWrite + Send + 'static, next_id: u32) -> Self {
         let (reader, writer) = tokio::io::split(stream);
         let (outgoing, queue) = mpsc::unbounded_channel();
         let waiting = Arc::new(Mutex::new(Some(HashMap::new())));
@@ -53,13 +64,15 @@ impl Wire {
                 _ = send_requests(writer, queue) => {}
             }
         });
-        // The greeting and its answer have the version in the place of an id.
-        let wire = Self { outgoing, waiting, next_id: VERSION.into() };
-        let greeting = wire.exchange_all(vec![Request::new(Verb::Init)]);
-        let extensions = async {
-            if let Reply::Version(names) = greeting.await?.pop()? { Some(names) } else { None }
-        };
-        (wire, extensions)
+        Self { outgoing, waiting, next_id: next_id.into() }
+    }
+
+    pub fn next_id(&self) -> u32 {
+        self.next_id.load(Relaxed)
+    }
+
+    pub fn unanswered(&self) -> usize {
+        lock(&self.waiting).as_ref().map_or(0, HashMap::len)
     }
 
     pub fn has_ended(&self) -> bool {

@@ -8,7 +8,7 @@ mod unix;
 #[cfg(all(unix, feature = "frontend"))]
 pub use unix::terminal;
 #[cfg(unix)]
-pub use unix::{account, fs, ipc, net, process};
+pub use unix::{account, background, fs, ipc, net, process};
 
 #[cfg(not(unix))]
 compile_error!("sshops runs on Unix-like systems only");

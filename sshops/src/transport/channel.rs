@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::piped::{Driver, Pipe, Request};
+use super::relay::Loan;
 use super::shared::{ChannelState, Shared};
 use crate::util::lock;
 
@@ -59,19 +60,28 @@ impl Channel {
     pub(super) fn new(channel: russh::Channel<Msg>, shared: Arc<Shared>) -> Self {
         let state = shared.channel_state(channel.id());
         let (read, write) = channel.split();
-        Self::of(Source::Russh(read), Writer { sink: Sink::Russh(Arc::new(write)), state }, shared)
+        Self::of(
+            Source::Russh(read),
+            Writer { sink: Sink::Russh(Arc::new(write)), state, loan: None },
+            shared,
+        )
     }
 
     /// A channel that a task serves through the [`Driver`].
     pub(super) fn piped(shared: &Arc<Shared>) -> (Self, Driver) {
         let state = shared.new_channel_state();
         let (pipe, events, driver) = Pipe::new(state.closed.clone());
-        let writer = Writer { sink: Sink::Piped(pipe), state };
+        let writer = Writer { sink: Sink::Piped(pipe), state, loan: None };
         (Self::of(Source::Piped(events), writer, shared.clone()), driver)
     }
 
     fn of(read: Source, writer: Writer, shared: Arc<Shared>) -> Self {
         Self { read, writer, shared, closed_by_peer: false, exited: false, guard: None }
+    }
+
+    pub(super) fn with_loan(mut self, loan: Loan) -> Self {
+        self.writer.loan = Some(loan);
+        self
     }
 
     pub fn with_guard(mut self, guard: Guard) -> Self {
@@ -158,10 +168,16 @@ impl Drop for Channel {
 pub(crate) struct Writer {
     sink: Sink,
     state: Arc<ChannelState>,
+    loan: Option<Loan>,
 }
 
 impl Writer {
-    async fn send(&self, request: Request) -> bool {
+    /// Set on a kept login.
+    pub fn loan(&self) -> Option<&Loan> {
+        self.loan.as_ref()
+    }
+
+    pub async fn send(&self, request: Request) -> bool {
         let send = async {
             match &self.sink {
                 Sink::Russh(half) => send_by_russh(half, request).await.is_ok(),

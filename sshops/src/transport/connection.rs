@@ -13,11 +13,14 @@ use tokio_util::sync::DropGuard;
 
 use super::handler::{Handler, Listeners};
 use super::openssh::Master;
+use super::relay::Relay;
+use super::relay::message::{Question, Traits};
 use super::shared::Shared;
 use super::{Accepted, Channel, Greeted};
 use crate::config::HostConfig;
 use crate::error::{Error, err};
 use crate::known_hosts::ServerKey;
+use crate::sys::net::LocalStream;
 use crate::util::lock;
 
 /// Version lines of servers whose commands do not go to a POSIX shell.
@@ -60,7 +63,7 @@ impl fmt::Display for Endpoint {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum OpenError {
     Forbidden,
     Refused,
@@ -86,6 +89,8 @@ pub(super) enum Carrier {
     Ssh(Handle<Handler>, Master),
     /// The user's `ControlMaster`, with one of its ordinary sessions for each channel.
     Borrowed(Master),
+    /// The process that keeps the login.
+    Kept(Arc<Relay>),
 }
 
 pub(crate) struct Connection {
@@ -141,6 +146,25 @@ impl Connection {
         Self::new(Carrier::Direct(handle, listeners), shared, Some(key), needs_person)
     }
 
+    /// The connection that the keeper at the other end of `keeper` holds. Only it knows the key.
+    pub fn kept(keeper: LocalStream, traits: Traits) -> Self {
+        let Traits { software, verified, key_has_changed, needs_person } = traits;
+        let shared = Shared::new();
+        lock(&shared.facts).software = software;
+        let carrier = Carrier::Kept(Relay::start(keeper, shared.clone()));
+        Self { verified, key_has_changed, ..Self::new(carrier, shared, None, needs_person) }
+    }
+
+    pub fn traits(&self) -> Traits {
+        let Self { verified, key_has_changed, needs_person, .. } = *self;
+        Traits { software: self.software.clone(), verified, key_has_changed, needs_person }
+    }
+
+    /// The way to the keeper, if this is a kept login.
+    pub fn relay(&self) -> Option<&Arc<Relay>> {
+        if let Carrier::Kept(relay) = &self.carrier { Some(relay) } else { None }
+    }
+
     pub fn is_dropbear(&self) -> bool {
         self.software.contains("dropbear")
     }
@@ -168,6 +192,7 @@ impl Connection {
                 Ok(Channel::new(handle.channel_open_session().await?, self.shared.clone()))
             }
             Carrier::Borrowed(master) => master.open_session().await,
+            Carrier::Kept(relay) => Ok(relay.open(Question::Session).await?.0),
         }
     }
 
@@ -178,6 +203,7 @@ impl Connection {
             let handle = match &this.carrier {
                 Carrier::Direct(handle, _) | Carrier::Ssh(handle, _) => handle,
                 Carrier::Borrowed(master) => return master.open_to(&endpoint).await,
+                Carrier::Kept(relay) => return Ok(relay.open(Question::OpenTo(endpoint)).await?.0),
             };
             let channel = match endpoint {
                 Endpoint::Tcp(host, port) => {
@@ -215,6 +241,7 @@ impl Connection {
     ) -> Result<u16, OpenError> {
         let (handle, listeners) = match &self.carrier {
             Carrier::Direct(handle, listeners) => (handle, listeners),
+            Carrier::Kept(relay) => return relay.listen(address, port, arrivals).await,
             Carrier::Ssh(_, master) | Carrier::Borrowed(master) => {
                 return master.listen(address, port, arrivals).await;
             }
@@ -237,6 +264,9 @@ impl Connection {
                 // The master does not wait for the server to free the port.
                 self.round_trip().await;
             }
+            Carrier::Kept(relay) => {
+                _ = relay.ask(Question::StopListening(address.to_owned(), port)).await
+            }
         }
     }
 
@@ -252,20 +282,23 @@ impl Connection {
                 handle.send_ping().await.is_ok()
             }
             Carrier::Borrowed(master) => master.ping().await,
+            Carrier::Kept(relay) => relay.ask(Question::Ping).await.is_ok(),
         }
     }
 
     fn russh(&self) -> Option<&Handle<Handler>> {
         match &self.carrier {
             Carrier::Direct(handle, _) | Carrier::Ssh(handle, _) => Some(handle),
-            Carrier::Borrowed(_) => None,
+            Carrier::Borrowed(_) | Carrier::Kept(_) => None,
         }
     }
 
     /// Ends the connection unless the peer sends something within `limit`.
     pub async fn prove_alive(&self, limit: Duration) -> bool {
         let heard = self.shared.pulse.last();
-        if !self.ping(limit).await && self.shared.pulse.last() == heard {
+        if let Some(relay) = self.relay() {
+            relay.prove_alive(limit).await;
+        } else if !self.ping(limit).await && self.shared.pulse.last() == heard {
             self.shared.end("the host stopped answering");
         }
         !self.is_closed()
@@ -292,9 +325,13 @@ impl Connection {
         self.shared.ended.cancelled().await;
     }
 
-    pub fn lost(&self) -> Error {
+    pub fn end_reason(&self) -> String {
         let reason = lock(&self.shared.facts).end_reason.clone();
-        let reason = reason.as_deref().unwrap_or("the server closed it");
+        reason.unwrap_or_else(|| "the server closed it".to_owned())
+    }
+
+    pub fn lost(&self) -> Error {
+        let reason = self.end_reason();
         self.shared.blame_link(err!(Disconnected, "the connection was lost: {reason}"))
     }
 
@@ -303,6 +340,8 @@ impl Connection {
             if let Some(handle) = self.russh() {
                 let _ = handle.disconnect(russh::Disconnect::ByApplication, "", "").await;
                 self.closed().await;
+            } else if let Some(relay) = self.relay() {
+                relay.leave().await;
             }
         };
         let _ = timeout(Duration::from_millis(200), goodbye).await;

@@ -40,6 +40,9 @@ pub(super) struct Identity {
     pub holder: Holder,
 }
 
+/// How a question for a passphrase starts, here and in `ssh`.
+pub(crate) const PASSPHRASE_PROMPT: &str = "Enter passphrase for ";
+
 /// Keys that a passphrase has opened, by the digest of their file, so that it is asked once.
 #[derive(Default)]
 pub(crate) struct Keyring {
@@ -65,7 +68,7 @@ impl Keyring {
         if let Some(key) = self.get(text) {
             return Ok(key);
         }
-        let prompt = format!("Enter passphrase for key '{}': ", path.display());
+        let prompt = format!("{PASSPHRASE_PROMPT}key '{}': ", path.display());
         for _ in 0..3 {
             let passphrase =
                 credentials.ask(host, &prompt).await.filter(|answer| !answer.expose().is_empty());

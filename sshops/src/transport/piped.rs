@@ -17,8 +17,9 @@ pub(super) const CHUNK: usize = 64 << 10;
 const QUEUE: usize = 8;
 
 /// What the user of a channel sends.
-pub(super) enum Request {
-    Data(Bytes),
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) enum Request {
+    Data(#[serde(skip)] Bytes),
     Eof,
     Exec(String),
     Shell,

@@ -30,6 +30,10 @@ impl Stream {
         Self { channel, unread: Bytes::new(), at_eof: false, write, closed }
     }
 
+    pub(crate) fn loan(&self) -> Option<&super::relay::Loan> {
+        self.channel.writer().loan()
+    }
+
     fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<io::Error> {
         ready!(self.closed.as_mut().poll(cx));
         Poll::Ready(if self.channel.connection_ended() {

@@ -8,8 +8,10 @@
 //! # Ok(()) }
 //! ```
 
+mod configured;
 mod forward;
 mod pump;
+pub(crate) mod spec;
 mod supervise;
 
 use std::fmt;

@@ -1,6 +1,7 @@
 //! Linux, macOS and the BSDs.
 
 pub mod account;
+pub mod background;
 pub mod fs;
 pub mod ipc;
 pub mod net;

@@ -164,7 +164,7 @@ impl Login<'_> {
                 Some(Question::Secret(prompt)) => {
                     // `ssh` puts `(user@host)` before whatever the server asks, so a server cannot
                     // pose as a key or a token.
-                    let answer = match prompt.starts_with("Enter passphrase for ")
+                    let answer = match prompt.starts_with(crate::transport::PASSPHRASE_PROMPT)
                         || prompt.starts_with("Enter PIN for ")
                     {
                         true => self.unlock(prompt).await,

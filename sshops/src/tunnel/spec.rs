@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use sshops::tunnel::Endpoint;
+use crate::transport::Endpoint;
 
 /// `[BIND:]PORT`
 #[derive(Clone, Debug, PartialEq)]
