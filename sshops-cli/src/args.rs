@@ -7,7 +7,7 @@ use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcomm
 use clap_complete::{ArgValueCandidates, Shell};
 use sshops::frontend::CommandLine;
 
-use crate::aliases::aliases;
+use crate::complete::aliases;
 
 /// Run commands, edit files and open tunnels on the hosts in your SSH config
 #[derive(Parser)]
@@ -110,6 +110,13 @@ pub enum Command {
     },
     /// Remove a host's keys from known_hosts
     Forget(HostArg),
+    /// Add an alias to the SSH config, and set the host up
+    #[command(after_help = crate::setup::ADD_HELP)]
+    Add(crate::setup::Add),
+    /// Remove an alias that add wrote
+    Drop(crate::setup::DropAlias),
+    /// Install a key of yours on a host, and prove that it logs in
+    CopyId(crate::setup::CopyId),
     /// List the logins that are being kept
     #[command(after_help = crate::kept::HELP)]
     Connections,
@@ -134,7 +141,7 @@ pub enum Command {
     /// Forward ports until interrupted, reconnecting as needed
     #[command(after_help = crate::tunnel::HELP)]
     Tunnel(crate::tunnel::Tunnels),
-    /// Print the script that completes commands and host aliases
+    /// Print the script that completes commands, aliases and remote paths
     #[command(after_help = "Examples:
   source <(sshops completions bash)    # in ~/.bashrc; likewise for zsh
   sshops completions fish | source     # in config.fish")]

@@ -9,8 +9,8 @@ use console::style;
 use sshops::change::{Change, ListChanges, Rollout, Undo};
 use sshops::frontend::{ChangeReport, Optional, changes_text, fit_changes, invalid};
 
-use crate::aliases::aliases;
 use crate::args::{HostArg, duration};
+use crate::complete::aliases;
 use crate::context::Context;
 use crate::wording::WORDING;
 use crate::{input, output};

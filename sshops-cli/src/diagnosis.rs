@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use clap_complete::ArgValueCompleter;
 use sshops::frontend::{
     Optional, fit_logs, inspection_text, logs_notes, logs_text, printable_lines,
 };
@@ -11,6 +12,7 @@ use sshops::inspect::Inspect;
 use sshops::logs::{Logs, Moment, ReadLogs};
 
 use crate::args::{Target, duration};
+use crate::complete::remote_paths;
 use crate::context::Context;
 use crate::output;
 
@@ -25,6 +27,7 @@ pub struct LogsArgs {
     #[command(flatten)]
     target: Target,
     /// A file, glob or folder; rotated and compressed files are included
+    #[arg(add = ArgValueCompleter::new(remote_paths))]
     path: Option<String>,
     /// A systemd unit
     #[arg(short, long)]

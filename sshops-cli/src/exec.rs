@@ -14,8 +14,8 @@ use sshops::sys::process::signal_number;
 use sshops::sys::terminal::Resizes;
 use sshops::{Chunk, Command, Error, ErrorKind, FanOut, Host, Output, Pty, Status};
 
-use crate::aliases::aliases;
 use crate::args::{Launch, duration};
+use crate::complete::aliases;
 use crate::context::Context;
 use crate::output::{self, pass_on};
 use crate::wording::WORDING;

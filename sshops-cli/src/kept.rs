@@ -10,8 +10,8 @@ use sshops::frontend::{Optional, printable, timestamp};
 use sshops::keeper::{KeepLogins, KeptLogin};
 use sshops::{Error, ErrorKind};
 
-use crate::aliases::aliases;
 use crate::args::{Cli, Command, duration};
+use crate::complete::aliases;
 use crate::context::Context;
 use crate::output;
 
@@ -46,21 +46,23 @@ pub fn idle_time(text: &str) -> Result<Duration, String> {
 
 /// `None` if this run must log in by itself.
 pub fn wanted(cli: &Cli) -> sshops::Result<Option<KeepLogins>> {
-    let from_variable = || {
-        let text = std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy().into_owned();
-        let bad = |why| Error::new(ErrorKind::Config, format!("{VARIABLE} is {text:?}: {why}"));
-        (!text.trim().is_empty()).then(|| idle_time(&text).map_err(bad)).transpose()
-    };
-    let time = if cli.persist.is_some() { cli.persist } else { from_variable()? };
     // These show what a new login meets, also at each jump host.
     let is_check =
         matches!(cli.command, Command::Check(_) | Command::Hosts { .. } | Command::Trust { .. });
-    Ok(keeping(cli.verbose).filter(|_| !is_check).map(|it| it.with(time, KeepLogins::idle_time)))
+    Ok(keeping(cli.persist, cli.verbose)?.filter(|_| !is_check))
 }
 
-pub fn keeping(verbose: bool) -> Option<KeepLogins> {
+/// `flag` wins over the variable. `None` if this program cannot find itself.
+pub fn keeping(flag: Option<Duration>, verbose: bool) -> sshops::Result<Option<KeepLogins>> {
+    let text = std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy().into_owned();
+    let bad = |why| Error::new(ErrorKind::Config, format!("{VARIABLE} is {text:?}: {why}"));
+    let time = match flag {
+        None if !text.trim().is_empty() => Some(idle_time(&text).map_err(bad)?),
+        flag => flag,
+    };
     let arguments = [KEEPER].into_iter().chain(verbose.then_some("--verbose"));
-    Some(KeepLogins::by(std::env::current_exe().ok()?, arguments))
+    let keep = std::env::current_exe().ok().map(|program| KeepLogins::by(program, arguments));
+    Ok(keep.map(|keep| keep.with(time, KeepLogins::idle_time)))
 }
 
 pub async fn list(context: &Context) -> Result<u8> {

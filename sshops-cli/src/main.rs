@@ -1,8 +1,8 @@
 //! `sshops`: the operations of the library, for people.
 
-mod aliases;
 mod args;
 mod change;
+mod complete;
 mod context;
 mod diagnosis;
 mod exec;
@@ -13,6 +13,7 @@ mod jobs;
 mod kept;
 mod manual;
 mod output;
+mod setup;
 mod shell;
 mod terminal;
 mod tunnel;
@@ -24,7 +25,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use futures::FutureExt;
-use sshops::frontend::{self, MAX_OUTPUT, Optional, Settings, Variables};
+use sshops::frontend::{self, MAX_OUTPUT, Settings, Variables};
 use sshops::{ClientBuilder, Error, ErrorKind, sys};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -41,9 +42,7 @@ fn main() -> ExitCode {
         start_log(verbose);
         return ExitCode::from(u8::from(sshops::keeper::serve().is_err()));
     }
-    clap_complete::CompleteEnv::with_factory(Cli::definition)
-        .var(manual::COMPLETION_VARIABLE)
-        .complete();
+    complete::answer_shell();
     let cli = Cli::from_command_line();
     start_log(cli.verbose);
 
@@ -85,7 +84,7 @@ async fn run(cli: Cli) -> Result<u8> {
     // A check of many hosts must not turn into a row of questions.
     let asks = terminal::can_ask() && !matches!(cli.command, Command::Hosts { .. });
     let builder = cli.options.iter().fold(settings.client(), ClientBuilder::option);
-    let builder = builder.with(keep, ClientBuilder::keep_logins);
+    let builder = keep.into_iter().fold(builder, ClientBuilder::keep_logins);
     let builder = if asks { builder.prompter(terminal::Person) } else { builder };
     let is_exec = matches!(cli.command, Command::Exec(_) | Command::Shell(_));
     let client = if is_exec { builder.window(EXEC_WINDOW) } else { builder }.build()?;
@@ -123,6 +122,9 @@ async fn dispatch(context: &Context, command: Command) -> Result<u8> {
             hosts::trust(context, &host.host, fingerprint).await
         }
         Command::Forget(host) => hosts::forget(context, &host.host).await,
+        Command::Add(args) => setup::add(context, args).await,
+        Command::Drop(args) => setup::drop(context, args).await,
+        Command::CopyId(args) => setup::copy_id(context, args).await,
         Command::Connections => kept::list(context).await,
         Command::Disconnect(args) => kept::disconnect(context, args).await,
         Command::File(command) => files::run(context, command).await,
@@ -131,7 +133,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<u8> {
         Command::Undo(args) => change::undo(context, args).await,
         Command::Job(command) => jobs::run(context, command).await,
         Command::Tunnel(args) => tunnel::run(context, args).await,
-        Command::Completions { shell } => manual::completions(shell),
+        Command::Completions { shell } => complete::print_script(shell),
         Command::Man { directory } => manual::man(directory),
     }
 }

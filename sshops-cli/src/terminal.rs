@@ -63,6 +63,17 @@ fn ask(question: &str, echo: bool) -> io::Result<String> {
     if length == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(answer) }
 }
 
+/// Whether a person is typing this command, so that it may go on to further steps.
+pub fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal() && can_ask()
+}
+
+/// Enter alone means yes.
+pub fn confirm(question: &str) -> bool {
+    let answer = ask(&format!("{question} [Y/n] "), true);
+    answer.is_ok_and(|answer| ["", "y", "yes"].contains(&&*answer.trim().to_lowercase()))
+}
+
 pub struct Person;
 
 impl Prompter for Person {

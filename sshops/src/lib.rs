@@ -70,6 +70,7 @@ mod quote;
 mod refusals;
 mod remote_path;
 mod secret;
+pub mod setup;
 mod sftp;
 #[cfg(feature = "frontend")]
 #[doc(hidden)]

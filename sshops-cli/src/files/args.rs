@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use clap_complete::ArgValueCompleter;
 use sshops::frontend::{Optional, parse_mode};
 use sshops::fs::Write;
 
 use super::transfer::{HostPath, TransferOptions};
 use crate::args::Target;
+use crate::complete::{host_paths, remote_paths};
 
 #[derive(Args)]
 pub struct Saving {
@@ -39,6 +41,7 @@ pub enum FileCommand {
     Read {
         #[command(flatten)]
         target: Target,
+        #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Start at this byte
         #[arg(long, default_value_t = 0, hide_default_value = true)]
@@ -64,6 +67,7 @@ pub enum FileCommand {
     Write {
         #[command(flatten)]
         target: Target,
+        #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Set the mode, such as 640
         #[arg(long, value_parser = parse_mode)]
@@ -81,6 +85,7 @@ pub enum FileCommand {
     Edit {
         #[command(flatten)]
         target: Target,
+        #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         #[command(flatten)]
         saving: Saving,
@@ -91,6 +96,7 @@ pub enum FileCommand {
         #[command(flatten)]
         target: Target,
         #[arg(default_value = "~")]
+        #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Also list what is below each directory
         #[arg(short, short_alias = 'R', long)]
@@ -115,6 +121,7 @@ pub enum FileCommand {
     Stat {
         #[command(flatten)]
         target: Target,
+        #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Describe a symlink itself
         #[arg(long)]
@@ -131,6 +138,7 @@ pub enum FileCommand {
         #[command(flatten)]
         target: Target,
         pattern: String,
+        #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Only files that match this glob
         #[arg(long, value_name = "GLOB")]
@@ -158,6 +166,7 @@ pub enum FileCommand {
     Mkdir {
         #[command(flatten)]
         target: Target,
+        #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Also make missing parents
         #[arg(short, long)]
@@ -170,8 +179,10 @@ pub enum FileCommand {
     Mv {
         #[command(flatten)]
         target: Target,
+        #[arg(add = ArgValueCompleter::new(remote_paths))]
         from: String,
         /// The full new name
+        #[arg(add = ArgValueCompleter::new(remote_paths))]
         to: String,
         /// Replace what is there
         #[arg(long)]
@@ -181,6 +192,7 @@ pub enum FileCommand {
     Rm {
         #[command(flatten)]
         target: Target,
+        #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Remove a directory with all that is in it
         #[arg(short, long)]
@@ -192,6 +204,7 @@ pub enum FileCommand {
         #[command(flatten)]
         target: Target,
         local: PathBuf,
+        #[arg(add = ArgValueCompleter::new(remote_paths))]
         remote: String,
         #[command(flatten)]
         options: TransferOptions,
@@ -201,6 +214,7 @@ pub enum FileCommand {
     Download {
         #[command(flatten)]
         target: Target,
+        #[arg(add = ArgValueCompleter::new(remote_paths))]
         remote: String,
         local: PathBuf,
         #[command(flatten)]
@@ -210,8 +224,10 @@ pub enum FileCommand {
     #[command(after_help = TRANSFER_HELP)]
     Copy {
         #[arg(value_name = "HOST:PATH", value_parser = HostPath::parse)]
+        #[arg(add = ArgValueCompleter::new(host_paths))]
         from: HostPath,
         #[arg(value_name = "HOST:PATH", value_parser = HostPath::parse)]
+        #[arg(add = ArgValueCompleter::new(host_paths))]
         to: HostPath,
         /// Act as root on both hosts
         #[arg(long)]

@@ -16,6 +16,7 @@ use sshops::fs::{
 };
 
 pub use args::FileCommand;
+pub use transfer::HostPath;
 
 use crate::args::{HostArg, Target};
 use crate::context::Context;

@@ -1,13 +1,18 @@
 //! The built `sshops`, in pipes and on a terminal, against real SSH servers.
 
+/// The value of `SSHOPS_PERSIST`. `cli_kept.rs` has another.
+const PERSIST: &str = "";
+
 mod changes;
 mod diagnosis;
 mod exec;
 mod files;
 mod hosts;
 mod jobs;
+mod kept;
 mod manual;
 mod released;
+mod setup;
 mod support;
 mod terminal;
 mod tunnel;

@@ -44,3 +44,12 @@ fn bash_completes_commands_and_aliases() {
     let completed = run(server.command("bash").args(["-c", script]).env("PATH", path), b"").ok();
     assert_eq!(completed, "health\nsnow\nsnow\n");
 }
+
+#[test]
+fn completion_never_logs_in() {
+    let server = Server::start();
+    put(server.home().join("file"), 0o644, "");
+    let mut complete = command(&server, &["sshops --persist 5m read snow fi", "fi"]);
+    assert_eq!(run(complete.env("SSHOPS_COMPLETE", "bash-line"), b"").ok(), "");
+    assert_eq!(server.logins(), 0);
+}

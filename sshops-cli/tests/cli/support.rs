@@ -10,8 +10,16 @@ pub use sshops_testkit::{PASSWORD, Server, alive, eventually, put, read, signal,
 pub const BINARY: &str = env!("CARGO_BIN_EXE_sshops");
 
 pub fn command(server: &Server, args: &[&str]) -> Command {
-    let mut command = server.command(BINARY);
-    command.args(args).current_dir(server.dir());
+    let mut command = program(server, BINARY);
+    command.args(args);
+    command
+}
+
+/// `sshops`, or a program that will start it.
+pub fn program(server: &Server, name: &str) -> Command {
+    let mut command = server.command(name);
+    command.current_dir(server.dir()).env("SSHOPS_PERSIST", crate::PERSIST);
+    command.env("XDG_RUNTIME_DIR", server.dir());
     command
 }
 

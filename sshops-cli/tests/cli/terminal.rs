@@ -6,25 +6,30 @@ use sshops_testkit::{skip, tool};
 
 use crate::support::*;
 
-struct Terminal<'a>(&'a Server);
+/// With the name of its tmux's socket.
+struct Terminal<'a>(&'a Server, &'a str);
 
 impl<'a> Terminal<'a> {
     fn open(server: &'a Server) -> Option<Self> {
+        Self::open_as(server, "tmux")
+    }
+
+    fn open_as(server: &'a Server, socket: &'a str) -> Option<Self> {
         tool("tmux").or_else(|| {
             skip("tmux is missing");
             None
         })?;
         let directory = Path::new(BINARY).parent().unwrap().display();
         let shell = format!("unset NO_COLOR; PATH={directory}:$PATH PS1='ready> ' exec sh");
-        let terminal = Self(server);
+        let terminal = Self(server, socket);
         terminal.tmux(&["new-session", "-d", "-x", "120", "-y", "40", "sh", "-c", &shell]);
         terminal.shows("ready>");
         Some(terminal)
     }
 
     fn tmux(&self, args: &[&str]) -> String {
-        let mut command = self.0.command("tmux");
-        command.args(["-u", "-f", "/dev/null", "-S", "tmux"]).args(args).current_dir(self.0.dir());
+        let mut command = program(self.0, "tmux");
+        command.args(["-u", "-f", "/dev/null", "-S", self.1]).args(args);
         run(command.env_remove("TMUX").env_remove("ENV"), b"").stdout()
     }
 
@@ -194,4 +199,76 @@ fn a_tilde_and_a_dot_leave_a_dead_link() {
     link.freeze();
     terminal.tmux(&["send-keys", "-l", "\r~."]);
     terminal.shows("status 255 sane");
+}
+
+#[test]
+fn add_leads_from_nothing_to_a_working_host() {
+    let Some(server) = super::setup::server_with_home_keys() else { return };
+    let Some(terminal) = Terminal::open(&server) else { return };
+    terminal.enter("unset SSH_CONFIG_PATH; mkdir new; HOME=$PWD/new");
+    terminal.start(&format!("sshops add rain tester@127.0.0.1:{}", server.port()));
+    for (question, answer) in [
+        ("Trust it?", "yes"),
+        ("Install one?", ""),
+        ("Make ~/.ssh/id_ed25519?", "y"),
+        ("Its passphrase", ""),
+        ("assword", PASSWORD),
+    ] {
+        terminal.shows(question);
+        terminal.enter(answer);
+    }
+    assert!(terminal.shows("status 0 sane").contains("it logs in to rain"));
+    terminal.start("sshops --persist 0 -o BatchMode=yes exec rain true");
+    terminal.shows("status 0 sane");
+}
+
+#[test]
+fn many_hosts_cause_one_question_for_a_passphrase() {
+    let server = Server::start();
+    let key = server.dir().join("locked");
+    sshops_testkit::keygen(&key, &["-N", "sesame", "-a", "1"]);
+    put(server.authorized_keys(), 0o644, read(key.with_extension("pub")));
+    let identity = format!("IdentityFile {}", key.display());
+    ["web1", "web2"].iter().for_each(|alias| server.add_host(alias, &identity));
+    let Some(terminal) = Terminal::open(&server) else { return };
+    terminal.start("sshops exec web1,web2 true");
+    terminal.shows("Enter passphrase");
+    terminal.enter("sesame");
+    terminal.shows("status 0 sane");
+}
+
+#[test]
+fn remote_paths_complete_in_each_shell() {
+    let server = Server::start();
+    put(server.home().join("some dir/a $(b) 'c'"), 0o644, "the content\n");
+    sshops(&server, &["--persist", "5m", "exec", "snow", "true"]).ok();
+    let zsh = "autoload compinit; compinit -uD; source <(sshops completions zsh)";
+    for (shell, load) in [
+        ("bash --norc", "source <(sshops completions bash)"),
+        ("zsh -f", zsh),
+        ("fish -N", "sshops completions fish | source; set fish_autosuggestion_enabled 0"),
+    ] {
+        let name = shell.split(' ').next().unwrap();
+        if tool(name).is_none() {
+            return skip(&format!("{name} is missing"));
+        }
+        let Some(terminal) = Terminal::open_as(&server, name) else { return };
+        terminal.enter(&format!("exec {shell}"));
+        terminal.enter(&format!("{load}; echo loa''ded"));
+        terminal.shows("loaded");
+        for (start, end, shown) in [
+            ("read snow som", "", "the content"),
+            ("copy snow:som", &*format!("snow:{name}"), "1 file"),
+        ] {
+            terminal.enter("clear; echo cle''ared");
+            eventually("a clear screen", || terminal.screen().starts_with("cleared"));
+            terminal.tmux(&["send-keys", "-l", &format!("sshops {start}\t")]);
+            terminal.shows("dir/");
+            terminal.tmux(&["send-keys", "-l", "a\t"]);
+            terminal.shows("(b");
+            terminal.enter(&format!(" {end}"));
+            terminal.shows(shown);
+        }
+    }
+    assert_eq!(server.logins(), 1);
 }

@@ -34,3 +34,30 @@ fn all_forms_run_together_until_interrupted() {
     sshops(&server, &["tunnel", "snow", "-D", &echo.port().to_string()]).complains(1, &["in use"]);
     sshops(&server, &["tunnel", "snow", "-L", "80:db"]).complains(2, &["8080:localhost:80"]);
 }
+
+#[test]
+fn with_no_spec_it_opens_the_configs_forwards() {
+    let (server, echo) = (Server::start(), EchoServer::start());
+    let to = format!("127.0.0.1:{}", echo.port());
+    let lines = format!("LocalForward 0 {to}\nRemoteForward localhost:0 {to}\nDynamicForward 0");
+    server.add_host("rain", &lines);
+    let (_running, line) =
+        Running::until_first_line(command(&server, &["tunnel", "rain", "--json"]));
+    let tunnels = serde_json::from_str::<Value>(&line).unwrap()["tunnels"].take();
+    assert_eq!(tunnels[2]["kind"], "socks");
+    for port in [&tunnels[0]["local_port"], &tunnels[1]["remote_port"]] {
+        let mut socket = TcpStream::connect(("127.0.0.1", port.as_u64().unwrap() as u16)).unwrap();
+        let mut answer = [0; 2];
+        socket.write_all(b"hi").and_then(|()| socket.read_exact(&mut answer)).unwrap();
+        assert_eq!(&answer, b"hi");
+    }
+}
+
+#[test]
+fn a_missing_or_faulty_forward_is_named_and_harms_no_command() {
+    let server = Server::start();
+    sshops(&server, &["tunnel", "snow"]).complains(2, &["LocalForward"]);
+    server.add_host("rain", "LocalForward 80 db");
+    sshops(&server, &["tunnel", "rain"]).complains(1, &["error[config]", "LocalForward 80 db"]);
+    sshops(&server, &["exec", "rain", "true"]).ok();
+}

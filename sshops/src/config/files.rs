@@ -133,6 +133,15 @@ impl ConfigFiles {
         refusal.or(included).map_or(Ok(snapshot), Err)
     }
 
+    /// The top file that is the user's to edit.
+    pub fn user_file(&self) -> Option<PathBuf> {
+        match &self.source {
+            Source::Default => Some(self.local.home.join(".ssh").join("config")),
+            Source::File(path) if path != Path::new("none") => Some(path.clone()),
+            _ => None,
+        }
+    }
+
     pub fn home(&self) -> &Path {
         &self.local.home
     }

@@ -1,8 +1,9 @@
 //! A host together with the jump hosts that lead to it.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use super::host_config::HostConfig;
+use super::host_config::{HostConfig, KeyFile};
 
 /// Everything that decides a connection. Equal routes can share one.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -14,6 +15,19 @@ pub(crate) struct Route {
 }
 
 impl Route {
+    /// The same route for a login by key alone, and with `only` by that one key.
+    pub fn by_key(&self, only: Option<&Path>) -> Arc<Self> {
+        let mut host = HostConfig { control_path: None, ..self.host.clone() };
+        (host.methods, host.for_ssh.methods) = (vec!["publickey"], Vec::new());
+        if let Some(path) = only {
+            let key = KeyFile { written: path.display().to_string(), path: path.to_owned() };
+            (host.identities_only, host.default_identities) = (true, false);
+            // Naming a file that is no certificate keeps the one beside the key from being offered.
+            (host.identity_files, host.certificate_files) = (vec![key.clone()], vec![key]);
+        }
+        Arc::new(Self { label: self.label.clone(), host, via: self.via.clone() })
+    }
+
     /// The same route, on which no login asks a question or waits for a touch.
     pub fn unattended(&self) -> Arc<Self> {
         let mut host = HostConfig { batch_mode: true, unattended: true, ..self.host.clone() };

@@ -7,6 +7,7 @@
 mod cap;
 mod change;
 mod command_line;
+mod complete;
 mod error;
 mod exec;
 mod files;
@@ -32,6 +33,7 @@ pub use crate::tunnel::spec::{Forward, Listen};
 pub use cap::Cap;
 pub use change::{ChangeGroup, ChangeReport, changes_text, fit_changes};
 pub use command_line::CommandLine;
+pub use complete::paths_starting_with;
 pub use error::{ErrorReport, Wording};
 pub use exec::{ExecReport, background_note, signal_text, stop_text, time_out_text};
 pub use files::{Encoding, ListReport, ReadReport, metadata_lines, parse_mode, written_text};

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::greeting::{Hello, Reply, Setup, Start, Welcome};
 use super::place::StartLock;
-use crate::error::Result;
+use crate::error::{Result, err};
 use crate::exec::Memo;
 use crate::pool::{Borrowed, Lender, Member, Peer};
 use crate::secret::Secret;
@@ -47,8 +47,12 @@ impl Borrower {
     async fn find_or_start(
         &self,
         peer: &Peer,
-        idle_time: Duration,
+        idle_time: Option<Duration>,
     ) -> io::Result<Result<(LocalStream, Welcome)>> {
+        let Some(start_time) = idle_time.filter(|_| self.setup.keep.may_log_in) else {
+            return join(&self.setup.socket(peer.route())?, idle_time).await.map(Ok);
+        };
+        place::prepare()?;
         let socket = self.setup.socket(peer.route())?;
         if self.own_socket.as_ref() == Some(&socket) {
             return Err(io::Error::other("this is its keeper"));
@@ -63,7 +67,7 @@ impl Borrower {
             return Ok(Ok(joined));
         }
         let (setup, destination) = (self.setup.clone(), peer.label().to_owned());
-        let start = Start { setup, destination, socket: socket.into(), idle_time };
+        let start = Start { setup, destination, socket: socket.into(), idle_time: start_time };
         timeout(LOGIN_LIMIT, self.start(peer, &start)).await?
     }
 
@@ -110,7 +114,7 @@ impl Borrower {
     }
 }
 
-async fn join(socket: &Path, idle_time: Duration) -> io::Result<(LocalStream, Welcome)> {
+async fn join(socket: &Path, idle_time: Option<Duration>) -> io::Result<(LocalStream, Welcome)> {
     let mut keeper = timeout(ANSWER_LIMIT, sys::background::connect(socket)).await??;
     send(&mut keeper, &Hello::Borrow(idle_time)).await?;
     for limit in [ANSWER_LIMIT, PROOF_LIMIT] {
@@ -127,15 +131,20 @@ impl Lender for Borrower {
             let (host, label) = (peer.config(), peer.label());
             let wanted = self.setup.keep.idle_time.or(host.persist);
             let idle_time = if self.own_socket.is_some() { Some(JUMP_IDLE_TIME) } else { wanted };
-            let idle_time = idle_time.filter(|time| !time.is_zero() && host.in_memory.is_none());
-            let Some(idle_time) = idle_time else { return Ok(None) };
+            let none = || match self.setup.keep.may_log_in {
+                true => Ok(None),
+                false => Err(err!(Connect, "no login is kept")),
+            };
+            if idle_time == Some(Duration::ZERO) || host.in_memory.is_some() {
+                return none();
+            }
             let (keeper, welcome) = match self.find_or_start(peer, idle_time).await {
                 Ok(joined) => joined?,
                 Err(why) => {
-                    if self.own_socket.is_none() {
+                    if self.own_socket.is_none() && idle_time.is_some() {
                         tracing::debug!("{label}: the login is not kept: {why}");
                     }
-                    return Ok(None);
+                    return none();
                 }
             };
             tracing::debug!("{label}: using the kept login");
@@ -153,7 +162,7 @@ impl Lender for Borrower {
     fn is_kept<'a>(&'a self, peer: &'a Peer) -> BoxFuture<'a, bool> {
         Box::pin(async {
             let Ok(socket) = self.setup.socket(peer.route()) else { return false };
-            join(&socket, Duration::ZERO).await.is_ok()
+            join(&socket, Some(Duration::ZERO)).await.is_ok()
         })
     }
 

@@ -19,6 +19,7 @@ pub struct KeepLogins {
     pub(super) program: OsString,
     pub(super) arguments: Vec<OsString>,
     pub(super) idle_time: Option<Duration>,
+    pub(super) may_log_in: bool,
 }
 
 impl KeepLogins {
@@ -28,13 +29,19 @@ impl KeepLogins {
         arguments: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Self {
         let arguments = arguments.into_iter().map(Into::into).collect();
-        Self { program: program.into().into(), arguments, idle_time: None }
+        Self { program: program.into().into(), arguments, idle_time: None, may_log_in: true }
     }
 
     /// Keeps each login for this long after its last use. Zero uses no kept login and keeps none.
-    /// The default is the host's `ControlPersist`, and else zero.
+    /// The default is the host's `ControlPersist`. With neither, a login that is kept already is
+    /// used, and no other is kept.
     pub fn idle_time(self, time: Duration) -> Self {
         Self { idle_time: Some(time), ..self }
+    }
+
+    /// Fails for a host whose login is not kept already, as suits a shell's completion.
+    pub fn never_log_in(self) -> Self {
+        Self { may_log_in: false, ..self }
     }
 }
 
@@ -88,8 +95,8 @@ pub(super) struct Start {
 /// builds, so they and [`Reply::Login`] must keep their form.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Hello {
-    /// With the time for which to stay after this run.
-    Borrow(Duration),
+    /// With the time for which to stay after this run. The default is the longest given so far.
+    Borrow(Option<Duration>),
     Describe,
     Stop,
 }

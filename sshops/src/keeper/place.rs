@@ -71,8 +71,13 @@ impl Hasher for Digest {
     }
 }
 
+/// Makes the folder for the sockets.
+pub(super) fn prepare() -> io::Result<()> {
+    sys::background::socket_dir(HOME_PART + LOGIN_PART, true).map(drop)
+}
+
 fn directory() -> io::Result<PathBuf> {
-    sys::background::socket_dir(HOME_PART + LOGIN_PART)
+    sys::background::socket_dir(HOME_PART + LOGIN_PART, false)
 }
 
 fn home_part(home: &Path) -> String {
@@ -84,6 +89,7 @@ fn home_part(home: &Path) -> String {
 impl Setup {
     pub(super) fn socket(&self, route: &Route) -> io::Result<PathBuf> {
         let (home, program) = (Path::new(&self.home), Path::new(&self.keep.program));
+        let directory = directory()?;
         let (mut digest, build) = (Digest::new(), program.metadata()?);
         (program, build.len(), build.modified()?).hash(&mut digest);
         for host in hosts(route) {
@@ -101,7 +107,7 @@ impl Setup {
         if depends_on_directory(route) {
             std::env::current_dir()?.hash(&mut digest);
         }
-        Ok(directory()?.join(home_part(home) + &digest.hex(LOGIN_PART)))
+        Ok(directory.join(home_part(home) + &digest.hex(LOGIN_PART)))
     }
 }
 

@@ -126,6 +126,7 @@ async fn keep(
         jump_stamps: farther_stamps(&peer),
         lease,
         started: epoch_seconds(),
+        idle_time: Mutex::new(start.idle_time),
         until: Mutex::new(SystemTime::now()),
         runs: TaskTracker::new(),
         changed: Notify::new(),
@@ -154,6 +155,8 @@ struct Keeper {
     listener: Mutex<Option<Arc<Listener>>>,
     jump_stamps: Vec<known_hosts::Stamp>,
     started: u64,
+    /// The longest that a run has asked for.
+    idle_time: Mutex<Duration>,
     /// By the wall clock, which goes on while the machine sleeps.
     until: Mutex<SystemTime>,
     runs: TaskTracker,
@@ -202,7 +205,9 @@ impl Keeper {
                 if !self.is_sound().await {
                     self.withdraw();
                 } else if lock(&self.listener).is_some() {
-                    self.admit(stream, idle_time, None);
+                    let mut longest = lock(&self.idle_time);
+                    *longest = idle_time.unwrap_or_default().max(*longest);
+                    self.admit(stream, idle_time.unwrap_or(*longest), None);
                 }
                 Ok(())
             }

@@ -245,6 +245,17 @@ impl Identities {
     }
 }
 
+/// The plain keys that the host's agent holds.
+pub(crate) async fn agent_keys(host: &HostConfig) -> Vec<KeyData> {
+    let held = Identities::default().ask_agent(host, None).await.into_iter();
+    held.filter(|key| key.certificate.is_none()).filter_map(|key| key.public).collect()
+}
+
+/// The public key of a private file, if that can be told without its passphrase.
+pub(crate) fn public_half(path: &Path) -> Option<KeyData> {
+    read_private(path, &Keyring::default()).ok()?.0
+}
+
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut path = path.as_os_str().to_owned();
     path.push(suffix);

@@ -32,7 +32,7 @@ pub(crate) use connection::{Connection, OpenError};
 pub(crate) use dial::dial;
 pub(crate) use failure::Failure;
 pub(crate) use handshake::{Greeted, find_pinned_key, greet};
-pub(crate) use identity::{Keyring, PASSPHRASE_PROMPT};
+pub(crate) use identity::{Keyring, PASSPHRASE_PROMPT, agent_keys, public_half};
 pub(crate) use login::Means;
 pub(crate) use piped::Request;
 pub use stream::Stream;

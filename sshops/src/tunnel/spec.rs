@@ -7,7 +7,9 @@ use crate::transport::Endpoint;
 /// `[BIND:]PORT`
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listen {
+    /// The address to listen on.
     pub bind: String,
+    /// 0 picks a free one.
     pub port: u16,
 }
 

@@ -16,21 +16,18 @@ use super::net::LocalStream;
 const MAX_SOCKET_PATH: usize = 103;
 
 /// A folder that only this user can enter, with room for a socket whose name has `name_length` bytes.
-pub fn socket_dir(name_length: usize) -> io::Result<PathBuf> {
+pub fn socket_dir(name_length: usize, create: bool) -> io::Result<PathBuf> {
     let us = unistd::geteuid().as_raw();
     let bases = ["XDG_RUNTIME_DIR", "TMPDIR"].into_iter().filter_map(std::env::var_os);
     let bases = bases.map(PathBuf::from).chain(["/tmp".into()]).filter(|base| base.is_absolute());
-    let mut dirs = bases.map(|base| base.join(format!("sshops-{us}")));
+    let dirs = bases.map(|base| base.join(format!("sshops-{us}")));
+    let mut dirs = dirs.filter(|dir| dir.as_os_str().len() + 1 + name_length <= MAX_SOCKET_PATH);
     let is_fit = |dir: &PathBuf| {
-        dir.as_os_str().len() + 1 + name_length <= MAX_SOCKET_PATH
-            && (dir.symlink_metadata())
-                .or_else(|_| {
-                    super::fs::private_dir()
-                        .create(dir)
-                        .or(Ok(()))
-                        .and_then(|()| dir.symlink_metadata())
-                })
-                .is_ok_and(|it| it.is_dir() && it.uid() == us && it.mode() & 0o077 == 0)
+        if create {
+            let _ = super::fs::private_dir().create(dir);
+        }
+        dir.symlink_metadata()
+            .is_ok_and(|it| it.is_dir() && it.uid() == us && it.mode() & 0o077 == 0)
     };
     dirs.find(is_fit).ok_or(io::Error::other("there is no private folder for its socket"))
 }

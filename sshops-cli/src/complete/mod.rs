@@ -1,0 +1,154 @@
+//! Completion in the shell: commands, flags, aliases, and a host's paths over a kept login.
+
+mod words;
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::ArgMatches;
+use clap_complete::env::Shells;
+use clap_complete::{CompleteEnv, CompletionCandidate, Shell};
+use sshops::frontend::{self, MAX_OUTPUT, Settings, Variables};
+use sshops::{Client, ClientBuilder};
+
+use crate::args::Cli;
+use crate::files::HostPath;
+use crate::kept;
+
+/// The shell calls `sshops` back with this variable set, so the answers are never out of date.
+const VARIABLE: &str = "SSHOPS_COMPLETE";
+/// Its value from `register.bash`, which passes the line and the end of it that bash will replace.
+const BASH_LINE: &str = "bash-line";
+/// A person is waiting at the prompt.
+const LIMIT: Duration = Duration::from_secs(3);
+const ZSH_LOOP: &str = "for completion in $completions; do\n";
+/// clap's script takes the colon of `host:dir/` for the start of a description.
+const ZSH_HOST_DIRECTORY: &str = "            if [[ $completion == *\\\\:*/ ]]; then dirs+=(\"${completion%/}\"); continue; fi\n";
+
+pub fn print_script(shell: Shell) -> Result<u8> {
+    let mut script = Vec::new();
+    let shells = Shells::builtins();
+    let completer =
+        shells.completer(&shell.to_string()).context("there is no completion for this shell")?;
+    completer.write_registration(VARIABLE, "sshops", "sshops", "sshops", &mut script)?;
+    let script = match shell {
+        Shell::Bash => include_str!("register.bash").to_owned(),
+        _ => String::from_utf8(script)?.replace(ZSH_LOOP, &[ZSH_LOOP, ZSH_HOST_DIRECTORY].concat()),
+    };
+    std::io::stdout().write_all(script.as_bytes())?;
+    Ok(0)
+}
+
+/// Answers the shell and exits, if that is what this run is for.
+pub fn answer_shell() {
+    if shell() == BASH_LINE {
+        std::process::exit(answer_bash().is_err().into());
+    }
+    if !shell().is_empty() {
+        CompleteEnv::with_factory(Cli::definition).var(VARIABLE).complete();
+    }
+}
+
+/// clap takes the variable away before it asks for candidates.
+fn shell() -> &'static str {
+    static SHELL: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+    SHELL.get_or_init(|| std::env::var(VARIABLE).unwrap_or_default())
+}
+
+fn arguments() -> Vec<String> {
+    std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect()
+}
+
+fn answer_bash() -> Result<()> {
+    let [line, replaced] = <[String; 2]>::try_from(arguments()).ok().context("wrong usage")?;
+    let (typed, quote) = words::split(&line);
+    let kept = words::split(line.strip_suffix(&replaced).unwrap_or(&line)).0.pop();
+    let (last, typed) = (typed.len() - 1, typed.into_iter().map(Into::into).collect());
+    let directory = std::env::current_dir().ok();
+    let mut out = std::io::stdout().lock();
+    for candidate in
+        clap_complete::engine::complete(&mut Cli::definition(), typed, last, directory.as_deref())?
+    {
+        let text = candidate.get_value().to_string_lossy();
+        let rest = text.strip_prefix(kept.as_deref().unwrap_or_default());
+        if let Some(reply) = rest.and_then(|rest| words::quote_for_bash(rest, quote)) {
+            writeln!(out, "{reply}")?;
+        }
+    }
+    Ok(())
+}
+
+/// What has been typed so far, for each level of commands.
+fn typed() -> Vec<ArgMatches> {
+    let arguments = arguments();
+    let words = match shell() {
+        BASH_LINE => words::split(arguments.first().map_or("", String::as_str)).0,
+        _ => arguments.iter().skip(1).map(|word| words::unquote(word)).collect(),
+    };
+    let matches = Cli::definition().ignore_errors(true).try_get_matches_from(words).ok();
+    std::iter::successors(matches, |level| Some(level.subcommand()?.1.clone())).collect()
+}
+
+fn values<'a>(typed: &'a [ArgMatches], name: &'a str) -> impl Iterator<Item = String> + 'a {
+    let given = typed.iter().filter_map(move |level| level.try_get_raw(name).ok()?).flatten();
+    given.map(|value| value.to_string_lossy().into_owned())
+}
+
+/// It neither logs in nor asks anything.
+fn client(typed: &[ArgMatches]) -> Option<Client> {
+    let last = |name| values(typed, name).last();
+    let flags = [("SSH_CONFIG_PATH", last("config")), ("SSH_MCP_TRANSPORT", last("transport"))];
+    let builder = Settings::load(&Variables(&flags), MAX_OUTPUT).ok()?.client();
+    let builder = values(typed, "options").fold(builder, ClientBuilder::option);
+    let time = last("persist").and_then(|time| kept::idle_time(&time).ok());
+    builder.keep_logins(kept::keeping(time, false).ok()??.never_log_in()).build().ok()
+}
+
+pub fn aliases() -> Vec<CompletionCandidate> {
+    let aliases = client(&typed()).and_then(|client| client.aliases().ok());
+    aliases.unwrap_or_default().into_iter().map(CompletionCandidate::new).collect()
+}
+
+/// For a path on the host that the line has named.
+pub fn remote_paths(current: &OsStr) -> Vec<CompletionCandidate> {
+    let typed = typed();
+    let paths = values(&typed, "host").last().and_then(|host| list(&typed, &host, &plain(current)));
+    paths.unwrap_or_default().into_iter().map(CompletionCandidate::new).collect()
+}
+
+/// For `HOST:PATH`.
+pub fn host_paths(current: &OsStr) -> Vec<CompletionCandidate> {
+    let (typed, current) = (typed(), plain(current));
+    let found = match HostPath::parse(&current) {
+        Ok(HostPath { host, .. }) => list(&typed, &host, &current[host.len() + 1..])
+            .map(|paths| Vec::from_iter(paths.iter().map(|path| format!("{host}:{path}")))),
+        Err(_) => client(&typed).and_then(|client| client.aliases().ok()).map(|aliases| {
+            let fitting = aliases.iter().filter(|alias| alias.starts_with(&current));
+            fitting.map(|alias| format!("{alias}:")).collect()
+        }),
+    };
+    found.unwrap_or_default().into_iter().map(CompletionCandidate::new).collect()
+}
+
+fn plain(current: &OsStr) -> String {
+    let current = current.to_string_lossy();
+    if shell() == BASH_LINE { current.into_owned() } else { words::unquote(&current) }
+}
+
+fn list(typed: &[ArgMatches], host: &str, start: &str) -> Option<Vec<String>> {
+    let client = client(typed)?;
+    let list = async { frontend::paths_starting_with(&client.host(host).await?, start).await };
+    let listed = frontend::run(async {
+        let listed = tokio::time::timeout(LIMIT, list).await;
+        client.close().await;
+        listed
+    });
+    let mut paths = listed.ok()?.ok()?.ok()?;
+    // The other shells quote what they insert. clap's script for bash, if that was saved, does not.
+    paths.retain(|path| {
+        shell() != "bash" || words::quote_for_bash(path, None).as_ref() == Some(path)
+    });
+    Some(paths)
+}
