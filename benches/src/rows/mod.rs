@@ -3,6 +3,7 @@
 mod exec;
 mod footprint;
 mod growth;
+mod kept;
 mod round_trips;
 mod sifting;
 mod transfer;
@@ -23,6 +24,9 @@ pub const ROWS: &[(&str, Row)] = &[
     ("write", round_trips::write),
     ("exec-warm", exec::warm),
     ("exec-cold", exec::cold),
+    ("kept-exec", kept::exec),
+    ("kept-round-trips", kept::round_trips),
+    ("kept-memory", kept::memory),
     ("transfer", transfer::loopback),
     ("transfer-delayed", transfer::delayed),
     ("small-files", transfer::small_files),

@@ -12,10 +12,10 @@ use crate::line::{Line, Target, Unit, duration};
 use crate::rig::{Rig, call, run, run_expecting};
 use crate::samples::{Samples, in_turn};
 
-const ROUND_TRIP_MS: u64 = 100;
-const HOST: &str = "far";
+pub const ROUND_TRIP_MS: u64 = 100;
+pub const HOST: &str = "far";
 
-fn count(work: &str, ours: &Samples, target: Target) -> Line {
+pub fn count(work: &str, ours: &Samples, target: Target) -> Line {
     let work = format!("{work}, {ROUND_TRIP_MS} ms");
     let line = Line::alone(&work, trips(ours), Unit::RoundTrips, target);
     Line { ours: duration(ours.median()), ..line }
@@ -129,6 +129,6 @@ pub fn write(rig: &Rig) -> Result<Vec<Line>> {
     })
 }
 
-fn text() -> String {
+pub fn text() -> String {
     (1..=4096).map(|n| if n % 64 == 0 { '\n' } else { fastrand::alphanumeric() }).collect()
 }

@@ -11,7 +11,7 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::greeting::{Hello, Reply, Setup, Start, Welcome};
-use super::place::StartLock;
+use super::place::{self, StartLock};
 use crate::error::{Result, err};
 use crate::exec::Memo;
 use crate::pool::{Borrowed, Lender, Member, Peer};
