@@ -21,6 +21,8 @@ use crate::kept;
 const VARIABLE: &str = "SSHOPS_COMPLETE";
 /// Its value from `register.bash`, which passes the line and the end of it that bash will replace.
 const BASH_LINE: &str = "bash-line";
+/// The tag of a path on a host.
+const REMOTE: &str = "remote";
 /// A person is waiting at the prompt.
 const LIMIT: Duration = Duration::from_secs(3);
 const ZSH_LOOP: &str = "for completion in $completions; do\n";
@@ -73,7 +75,11 @@ fn answer_bash() -> Result<()> {
     {
         let text = candidate.get_value().to_string_lossy();
         let rest = text.strip_prefix(kept.as_deref().unwrap_or_default());
+        let is_remote = candidate.get_tag().is_some_and(|tag| tag.to_string() == REMOTE);
         if let Some(reply) = rest.and_then(|rest| words::quote_for_bash(rest, quote)) {
+            // bash is to expand the tilde of a local path, and not that of a remote one.
+            let expands = !is_remote && reply.starts_with("\\~/");
+            let reply = &reply[usize::from(expands)..];
             writeln!(out, "{reply}")?;
         }
     }
@@ -115,7 +121,8 @@ pub fn aliases() -> Vec<CompletionCandidate> {
 pub fn remote_paths(current: &OsStr) -> Vec<CompletionCandidate> {
     let typed = typed();
     let paths = values(&typed, "host").last().and_then(|host| list(&typed, &host, &plain(current)));
-    paths.unwrap_or_default().into_iter().map(CompletionCandidate::new).collect()
+    let candidate = |path| CompletionCandidate::new(path).tag(Some(REMOTE.into()));
+    paths.unwrap_or_default().into_iter().map(candidate).collect()
 }
 
 /// For `HOST:PATH`.

@@ -362,3 +362,37 @@ fn a_killed_tunnel_frees_its_port_on_the_host() {
         std::net::TcpListener::bind(("127.0.0.1", port.unwrap() as u16)).is_ok()
     });
 }
+
+#[test]
+fn a_warning_about_the_config_shows_once() {
+    let server = Server::start();
+    server.add_host("rain", "Compresion yes");
+    let warned = kept(&server, &["exec", "rain", "true"]).exits(0).stderr;
+    assert_eq!(warned.matches("Did you mean").count(), 1, "{warned}");
+}
+
+#[test]
+fn a_login_through_ssh_is_kept_too() {
+    let server = Server::start();
+    for _ in 0..2 {
+        assert_eq!(kept(&server, &["--transport", "ssh", "exec", "snow", "echo hi"]).ok(), "hi\n");
+    }
+    assert_eq!(server.logins(), 1);
+}
+
+#[test]
+fn another_user_gets_no_answer_even_at_an_open_socket() {
+    // An account's server needs root, as acting as another user does.
+    let server = start!(Server::builder().account());
+    keeper(&server, "snow");
+    let socket = socket_dir(&server).read_dir().unwrap().next().unwrap().unwrap().path();
+    for path in [&socket_dir(&server), &socket] {
+        std::fs::set_permissions(path, PermissionsExt::from_mode(0o777)).unwrap();
+    }
+    let ask = r#"use IO::Socket::UNIX; $SIG{PIPE} = "IGNORE"; $> = $ARGV[1];
+        $s = IO::Socket::UNIX->new($ARGV[0]) or die; print $s pack("NN", 10, 0), '"Describe"'; print <$s>"#;
+    for (uid, is_served) in [("0", true), ("65534", false)] {
+        let answer = run(Command::new("perl").args(["-e", ask]).arg(&socket).arg(uid), b"").ok();
+        assert_eq!(answer.contains("snow"), is_served);
+    }
+}

@@ -53,3 +53,15 @@ fn completion_never_logs_in() {
     assert_eq!(run(complete.env("SSHOPS_COMPLETE", "bash-line"), b"").ok(), "");
     assert_eq!(server.logins(), 0);
 }
+
+#[test]
+fn bash_is_left_to_expand_only_a_local_tilde() {
+    let server = Server::start();
+    put(server.home().join("there"), 0o644, "");
+    put(server.client_home().join("here"), 0o644, "");
+    sshops(&server, &["--persist", "5m", "exec", "snow", "true"]).ok();
+    for (typed, word, reply) in [("", "~/h", "~/here\n"), ("a ", "~/t", "\\~/there\n")] {
+        let mut complete = command(&server, &[&format!("sshops upload snow {typed}{word}"), word]);
+        assert_eq!(run(complete.env("SSHOPS_COMPLETE", "bash-line"), b"").ok(), reply);
+    }
+}

@@ -40,6 +40,7 @@ fn ssh_askpass_is_asked_unless_ssh_askpass_require_forbids_it() {
     for (require, code) in [("force", 0), ("never", 255)] {
         let mut exec = command(&server, &["exec", "locked", "true"]);
         run(exec.env("SSH_ASKPASS", &askpass).env("SSH_ASKPASS_REQUIRE", require), b"").exits(code);
+        sshops(&server, &["disconnect"]).ok();
     }
 }
 

@@ -79,7 +79,8 @@ impl Borrower {
     ) -> io::Result<Result<(LocalStream, Welcome)>> {
         let mut command = Command::new(&self.setup.keep.program);
         let mut keeper = sys::net::attach_stdio(command.args(&self.setup.keep.arguments))?;
-        command.spawn()?;
+        // glibc otherwise raises this by itself, and then holds on to the memory of a burst.
+        command.env("MALLOC_MMAP_THRESHOLD_", "131072").spawn()?;
         drop(command);
         send(&mut keeper, start).await?;
         let mut asked = HashSet::new();

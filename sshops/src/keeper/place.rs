@@ -21,7 +21,7 @@ const LOGIN_PART: usize = 24;
 const POLL: Duration = Duration::from_millis(10);
 
 /// Variables that differ from one terminal or command to the next, and steer no proxy.
-const INCIDENTAL: [&str; 24] = [
+const INCIDENTAL: [&str; 25] = [
     "_*",
     "PWD",
     "OLDPWD",
@@ -46,6 +46,7 @@ const INCIDENTAL: [&str; 24] = [
     "IFS",
     "EDITOR",
     "VISUAL",
+    "MALLOC_*",
 ];
 
 struct Digest(Context);

@@ -10,6 +10,8 @@ use serde_json::Value;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
+use tracing::instrument::WithSubscriber;
+use tracing::subscriber::{NoSubscriber, with_default};
 
 use super::greeting::{Hello, KeptLogin, Reply, Start, Welcome};
 use super::run::{self, Legacy};
@@ -43,7 +45,9 @@ pub fn serve() -> io::Result<()> {
         let builder =
             if start.setup.has_prompter { builder.prompter(Starter(asker)) } else { builder };
         // The starter learns from our end that it must log in by itself.
-        let Ok(client) = builder.build() else { return Ok(()) };
+        let Ok(client) = with_default(NoSubscriber::new(), || builder.build()) else {
+            return Ok(());
+        };
         let _ = keep(&client, &start, starter, questions).await;
         client.close().await;
         Ok(())
@@ -109,7 +113,10 @@ async fn keep(
     mut starter: LocalStream,
     questions: mpsc::UnboundedReceiver<Question>,
 ) -> io::Result<()> {
-    let Some(peer) = resolve(client, start).await else { return Ok(()) };
+    // The starter has shown the config's warnings already.
+    let Some(peer) = resolve(client, start).with_subscriber(NoSubscriber::new()).await else {
+        return Ok(());
+    };
     let login = tokio::select! {
         login = peer.connection() => login,
         gone = pass_questions(&mut starter, questions) => return gone,
@@ -119,8 +126,9 @@ async fn keep(
         Err(error) => return send(&mut starter, &Reply::Failed(error)).await,
     };
     background::detach()?;
-    // The user's own ControlMaster keeps its login already.
-    let listener = (!lease.connection.is_borrowed()).then(|| Listener::bind(start.socket.as_ref()));
+    // The user's own ControlMaster keeps its login already, and each run must warn of a changed key.
+    let is_worth_keeping = !lease.connection.is_borrowed() && !lease.connection.key_has_changed;
+    let listener = is_worth_keeping.then(|| Listener::bind(start.socket.as_ref()));
     let keeper = Arc::new(Keeper {
         listener: Mutex::new(listener.and_then(Result::ok).map(Arc::new)),
         jump_stamps: farther_stamps(&peer),
