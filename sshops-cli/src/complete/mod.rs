@@ -26,8 +26,12 @@ const REMOTE: &str = "remote";
 /// A person is waiting at the prompt.
 const LIMIT: Duration = Duration::from_secs(3);
 const ZSH_LOOP: &str = "for completion in $completions; do\n";
-/// clap's script takes the colon of `host:dir/` for the start of a description.
-const ZSH_HOST_DIRECTORY: &str = "            if [[ $completion == *\\\\:*/ ]]; then dirs+=(\"${completion%/}\"); continue; fi\n";
+/// clap's script would put a space after `host:` and `host:dir/`.
+const ZSH_HOST_PATHS: &str = r#"            case $completion in
+                *\\:*/) dirs+=("${completion%/}"); continue ;;
+                *\\:) compadd -S '' -- "${(Q)completion}"; continue ;;
+            esac
+"#;
 
 pub fn print_script(shell: Shell) -> Result<u8> {
     let mut script = Vec::new();
@@ -37,7 +41,7 @@ pub fn print_script(shell: Shell) -> Result<u8> {
     completer.write_registration(VARIABLE, "sshops", "sshops", "sshops", &mut script)?;
     let script = match shell {
         Shell::Bash => include_str!("register.bash").to_owned(),
-        _ => String::from_utf8(script)?.replace(ZSH_LOOP, &[ZSH_LOOP, ZSH_HOST_DIRECTORY].concat()),
+        _ => String::from_utf8(script)?.replace(ZSH_LOOP, &[ZSH_LOOP, ZSH_HOST_PATHS].concat()),
     };
     std::io::stdout().write_all(script.as_bytes())?;
     Ok(0)
@@ -119,6 +123,10 @@ pub fn aliases() -> Vec<CompletionCandidate> {
 
 /// For a path on the host that the line has named.
 pub fn remote_paths(current: &OsStr) -> Vec<CompletionCandidate> {
+    // fish would leave this tilde unquoted, and then put the local home in its place.
+    if shell() == "fish" && current.as_encoded_bytes().starts_with(b"~") {
+        return Vec::new();
+    }
     let typed = typed();
     let paths = values(&typed, "host").last().and_then(|host| list(&typed, &host, &plain(current)));
     let candidate = |path| CompletionCandidate::new(path).tag(Some(REMOTE.into()));

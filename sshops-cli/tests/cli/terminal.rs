@@ -258,7 +258,7 @@ fn remote_paths_complete_in_each_shell() {
         terminal.shows("loaded");
         for (start, end, shown) in [
             ("read snow som", "", "the content"),
-            ("copy snow:som", &*format!("snow:{name}"), "1 file"),
+            ("copy sn\tsom", &*format!("snow:{name}"), "1 file"),
         ] {
             terminal.enter("clear; echo cle''ared");
             eventually("a clear screen", || terminal.screen().starts_with("cleared"));
