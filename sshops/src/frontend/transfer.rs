@@ -74,7 +74,7 @@ impl TransferReport {
         let counts = counts.into_iter().filter(|(count, _)| *count > 0);
         let mut rest: String = counts.map(|(count, what)| format!("; {count} {what}")).collect();
         if !self.done.unchecked.is_empty() {
-            rest += &format!("; unchecked in replaced files: {}", self.done.unchecked.join(", "));
+            rest += &format!("; unchecked on this host: {}", self.done.unchecked.join(", "));
         }
         if self.done.mounted {
             rest += &format!("; {}", super::files::MOUNTED_NOTE);

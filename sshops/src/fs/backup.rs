@@ -12,7 +12,7 @@ use super::stage::{Staging, rename_into_place};
 use super::watchdog::Watchdog;
 use crate::error::Result;
 use crate::remote_path::{self, join, split};
-use crate::sftp::{Attrs, Change, Handle, OpenMode, Sftp, Target};
+use crate::sftp::{Attrs, Change, Handle, OpenMode, Sftp, Target, worked};
 
 /// With the dot and the time, a name stays within the usual 255 bytes.
 const KEPT_OF_NAME: usize = 230;
@@ -56,7 +56,8 @@ pub(super) async fn copy(
             None => None,
         };
         if copied.is_none_or(|(carried, _)| carried.acl != Acl::Kept) {
-            sftp.change(&staged.path, Change::Mode(old.mode & 0o700)).await?;
+            // If that is refused, it is private all the same.
+            worked(sftp.change(&staged.path, Change::Mode(old.mode & 0o700)).await)?;
         }
         rename_into_place(staged, to).await
     };

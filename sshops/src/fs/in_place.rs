@@ -1,14 +1,44 @@
 //! Writes into the file itself, for files that a rename cannot serve. Not atomic.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 
-use super::backend::Settings;
+use super::backend::{Owner, Settings};
 use super::context::{Fs, with_storage_fault};
 use super::stage::give_owner;
-use crate::error::{Effect, Error, Result, err};
-use crate::sftp::{Attrs, Change, OpenMode, Sftp, Target};
+use crate::error::{Effect, Error, Result, bail, err};
+use crate::sftp::{Attrs, Change, Handle, OpenMode, Sftp, Target, Wanted, worked};
+
+/// New content, of which any part can be written, and more than once.
+pub(super) trait Parts: Sync {
+    fn size(&self) -> u64;
+
+    /// Writes `range` at the same offsets of `file`, which is open at `path`.
+    fn write<'a>(
+        &'a self,
+        file: &'a Handle,
+        path: &'a str,
+        range: Range<u64>,
+    ) -> BoxFuture<'a, Result<()>>;
+}
+
+impl Parts for Bytes {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn write<'a>(
+        &'a self,
+        file: &'a Handle,
+        _: &'a str,
+        range: Range<u64>,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(file.write(range.start, self.slice(range.start as usize..range.end as usize)))
+    }
+}
 
 /// The error's effect is `Nothing` if the content is known to be untouched.
 pub(super) async fn overwrite(
@@ -19,36 +49,90 @@ pub(super) async fn overwrite(
     content: Bytes,
     settings: Settings,
 ) -> Result<()> {
-    let file = match sftp.open(path, OpenMode::Write).await {
-        Ok(file) => file,
-        Err(error) => {
-            return Err(with_storage_fault(sftp, path, error).await.with_effect(Effect::Nothing));
-        }
-    };
-    let target = Target { path: path.to_owned(), existing: Some(old) };
+    let (sftp, path) = (sftp.clone(), path.to_owned());
     let write = async move {
-        give_owner(&file, &target, settings.owner).await?;
-        let old_size = file.stat().await?.size;
-        let shared = content.len().min(usize::try_from(old_size).unwrap_or(usize::MAX));
-        // The growth goes first: if the disk is full, the old content can still be had back whole.
-        if let Err(error) = file.write(shared as u64, content.slice(shared..)).await {
-            let error = with_storage_fault(&file.sftp, &target.path, error).await;
-            file.change(Some(Change::Size(old_size))).await.map_err(torn)?;
-            return Err(error.with_effect(Effect::Nothing));
-        }
-        if let Err(error) = file.write(0, content.slice(..shared)).await {
-            return Err(torn(with_storage_fault(&file.sftp, &target.path, error).await));
-        }
-        let cut = ((content.len() as u64) < old_size).then_some(Change::Size(content.len() as u64));
-        file.change(cut).await.map_err(torn)?;
+        let file = Box::pin(rewrite(&sftp, &path, old, &content, settings.owner)).await?;
         // A write clears setuid and setgid.
         let mode = settings.mode.or(Some(old.mode).filter(|mode| mode & 0o6000 != 0));
-        tokio::try_join!(biased; file.change(mode.map(Change::Mode)), file.sync(), file.close())
-            .map(drop)
-            .map_err(|error| error.with_effect(Effect::Happened))
+        let finish = async {
+            if !file.finish(Wanted { mode, mtime: None }, true).await?.is_empty() {
+                bail!(
+                    PermissionDenied,
+                    "{path:?} has its new content, but its mode could not be set"
+                );
+            }
+            Ok(())
+        };
+        finish.await.map_err(|error| error.with_effect(Effect::Happened))
     };
     // In a task, so that a cancel cannot stop it halfway.
     fs.peer().spawn(write).await.map_err(|error| err!(Io, "{error}"))?
+}
+
+/// Gives the file, still open, with the new content and `owner`.
+pub(super) async fn rewrite(
+    sftp: &Arc<Sftp>,
+    path: &str,
+    old: Attrs,
+    content: &dyn Parts,
+    owner: Owner,
+) -> Result<Handle> {
+    let explain = |error| with_storage_fault(sftp, path, error);
+    let file = match sftp.open(path, OpenMode::Write).await {
+        Ok(file) => file,
+        Err(error) => return Err(explain(error).await.with_effect(Effect::Nothing)),
+    };
+    let target = Target { path: path.to_owned(), existing: Some(old) };
+    let old_size = match file.stat().await {
+        Err(error) if !sftp.is_openssh() => return Err(torn(error)),
+        found => found?.size,
+    };
+    // Some servers, such as rclone, empty a file as they open it, and take writes only in order.
+    if sftp.is_openssh() || is_random_access(&file, old_size).await.map_err(torn)? {
+        give_owner(&file, &target, owner).await?;
+        if write_over(&file, path, old_size, content).await? {
+            return Ok(file);
+        }
+    }
+    let anew = async {
+        worked(file.close().await)?;
+        let file = sftp.open(path, OpenMode::Empty).await?;
+        content.write(&file, path, 0..content.size()).await?;
+        give_owner(&file, &target, owner).await.map(|()| file)
+    };
+    match anew.await {
+        Ok(file) => Ok(file),
+        Err(error) => Err(torn(explain(error).await)),
+    }
+}
+
+/// Whether the server can really grow the file and shrink it again.
+async fn is_random_access(file: &Handle, size: u64) -> Result<bool> {
+    Ok(can_resize(file, size.saturating_add(1)).await? && can_resize(file, size).await?)
+}
+
+async fn can_resize(file: &Handle, size: u64) -> Result<bool> {
+    let is_done = worked(file.change(Some(Change::Size(size))).await)?;
+    Ok(is_done && (file.sftp.is_openssh() || file.stat().await?.size == size))
+}
+
+/// `false` if the old content's end could not be cut off.
+async fn write_over(file: &Handle, path: &str, old_size: u64, content: &dyn Parts) -> Result<bool> {
+    let (size, explain) = (content.size(), |error| with_storage_fault(&file.sftp, path, error));
+    // The growth goes first: if the disk is full, the old content can still be had back whole.
+    if size > old_size
+        && let Err(error) = content.write(file, path, old_size..size).await
+    {
+        let error = explain(error).await;
+        return Err(match can_resize(file, old_size).await {
+            Ok(true) => error.with_effect(Effect::Nothing),
+            _ => torn(error),
+        });
+    }
+    if let Err(error) = content.write(file, path, 0..size.min(old_size)).await {
+        return Err(torn(explain(error).await));
+    }
+    Ok(size >= old_size || can_resize(file, size).await.map_err(torn)?)
 }
 
 pub(super) fn torn(error: Error) -> Error {

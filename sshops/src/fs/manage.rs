@@ -9,7 +9,7 @@ use super::context::{Fs, if_found, validate_mode, with_storage_fault};
 use crate::error::{Effect, ErrorKind, Result, bail};
 use crate::policy::{Access, Action, Operation, Ticket};
 use crate::remote_path::{split, without_final_slash};
-use crate::sftp::{Change, FileType, Sftp};
+use crate::sftp::{FileType, Sftp};
 use crate::util::awaitable;
 
 /// What [`Fs::create_dir`] did.
@@ -112,7 +112,7 @@ impl CreateDir {
                 }
                 Ok(()) => {
                     if let Some(mode) = mode {
-                        let set = sftp.change(path, Change::Mode(mode)).await;
+                        let set = sftp.require_mode(path, mode).await;
                         set.map_err(|error| error.with_effect(Effect::Happened))?;
                     }
                 }
@@ -218,6 +218,9 @@ impl Rename {
                     .with_kind(ErrorKind::Io)
                     .with_effect(Effect::Nothing)
                     .append(format!(". {hint}")))
+            }
+            Err(error) if error.kind() == ErrorKind::Unsupported && self.overwrite => {
+                Err(error.with_effect(Effect::Nothing).append(". Remove it first"))
             }
             renamed => renamed.map(|()| Moved { from, to }),
         }

@@ -44,7 +44,7 @@ pub struct Written {
     /// Where the old content is, if a backup was made.
     pub backup_path: Option<String>,
     /// What the host could not look at or copy from the old file: `acl`, `xattrs`, `selinux`,
-    /// `hard_links`.
+    /// `hard_links`. Also `mode`, where the server did not keep that.
     #[serde(deserialize_with = "super::serde_forms::unchecked")]
     pub unchecked: Vec<&'static str>,
     /// The file is also mounted elsewhere, as into a container, and that mount keeps the old

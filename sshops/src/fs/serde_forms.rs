@@ -14,14 +14,15 @@ pub(super) mod octal {
     }
 }
 
-/// The names that `unchecked` can hold.
+/// The names that `unchecked` can hold: what a server did not keep, and what only a shell sees.
+const UNKEPT: [&str; 2] = ["mode", "mtime"];
 pub(super) const UNCHECKED: [&str; 4] = ["acl", "xattrs", "selinux", "hard_links"];
 
 pub(super) fn unchecked<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<&'static str>, D::Error> {
     let known = |name: String| {
-        let found = UNCHECKED.into_iter().find(|known| *known == name);
+        let found = UNKEPT.into_iter().chain(UNCHECKED).find(|known| *known == name);
         found.ok_or_else(|| serde::de::Error::unknown_variant(&name, &UNCHECKED))
     };
     <Vec<String> as serde::Deserialize>::deserialize(deserializer)?.into_iter().map(known).collect()

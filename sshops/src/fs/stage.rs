@@ -10,7 +10,7 @@ use super::context::{Fs, IN_PLACE, with_storage_fault};
 use super::temporary::{self, Contention, Temporary, list_staged, remove_staged};
 use crate::error::{Effect, Error, ErrorKind, Result};
 use crate::remote_path::split;
-use crate::sftp::{Attrs, Change, Handle, OpenMode, Sftp, Target};
+use crate::sftp::{Attrs, Change, Handle, OpenMode, Sftp, Target, Wanted};
 
 /// How many names of a directory are searched for rivals where the result can depend on it.
 pub(super) const THOROUGH_SEARCH: usize = 20_000;
@@ -74,8 +74,11 @@ impl Staging<'_> {
     pub async fn begin(&self, path: String) -> Result<(Temporary, Handle)> {
         let target = &self.target.path;
         // A new file with no mode asked for is as readable from the start as it will be in the end.
-        let first_mode = if self.mode().is_some() { 0o600 } else { 0o666 };
-        match Temporary::create_at(self.fs, self.sftp, path, target, first_mode).await {
+        let created = match self.mode() {
+            Some(mode) => Box::pin(self.create_private(path, mode)).await,
+            None => Temporary::create_at(self.fs, self.sftp, path, target, 0o666).await,
+        };
+        match created {
             Ok(created) => Ok(created),
             Err(error) if error.kind() == ErrorKind::NotFound => Err(backend::no_directory(target)),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
@@ -83,6 +86,26 @@ impl Staging<'_> {
             }
             Err(error) => Err(self.explain(None, error).await),
         }
+    }
+
+    /// Creates a file that is private until it gets `mode`. Where no mode can be set later, it is
+    /// made with that one.
+    async fn create_private(&self, path: String, mode: u32) -> Result<(Temporary, Handle)> {
+        let (sftp, target) = (self.sftp, &self.target.path);
+        let create = |mode| Temporary::create_at(self.fs, sftp, path.clone(), target, mode);
+        let (mut created, is_refused) =
+            sftp.in_order(create(0o600), async { Ok(sftp.refuses_modes(&path).await) }).await?;
+        if is_refused {
+            created.1.close().await?;
+            created.0.discard().await;
+            return Temporary::create(self.fs, sftp, target, mode & 0o777).await;
+        }
+        if !sftp.is_openssh() {
+            // pkg/sftp pays no heed to the mode in an open, and rclone to none at all.
+            let is_private = created.1.insist(Change::Mode(0o600), |it| it.mode == 0o600).await?;
+            created.0.has_false_mode = !is_private;
+        }
+        Ok(created)
     }
 
     async fn create(
@@ -155,7 +178,12 @@ impl Staging<'_> {
             None => self.begin(temporary::new_staged_path(&self.target.path)).await?,
         };
         match self.build(&handle, &file.path, source, inspection).await {
-            Ok((unchecked, rivals)) => Ok(Staged { file, unchecked, rivals }),
+            Ok((mut unchecked, rivals)) => {
+                if file.has_false_mode && !unchecked.contains(&"mode") {
+                    unchecked.insert(0, "mode");
+                }
+                Ok(Staged { file, unchecked, rivals })
+            }
             Err(error) => {
                 drop(handle);
                 Err(self.explain(Some(file), error).await)
@@ -179,31 +207,35 @@ impl Staging<'_> {
             Source::Stream(stream) => (false, stream.fill(file, path)),
         };
         let Some(old) = target.existing else {
-            if is_one_request && owner == (None, None) {
-                tokio::try_join!(biased; fill, self.finish(file, self.mode()))?;
+            let finish = self.finish(file, self.mode());
+            let unkept = if is_one_request && owner == (None, None) {
+                self.sftp.in_order(fill, finish).await?.1
             } else {
-                tokio::try_join!(fill, give_owner(file, target, owner))?;
-                self.finish(file, self.mode()).await?;
-            }
-            return Ok(Default::default());
+                self.sftp.in_order(give_owner(file, target, owner), fill).await?;
+                finish.await?
+            };
+            return Ok((unkept, Vec::new()));
         };
-        let (inspection, (), ()) = tokio::try_join!(
-            self.check_replaceable(inspection),
-            fill,
-            give_owner(file, target, owner)
+        let (inspection, _) = tokio::try_join!(
+            self.check_replaceable(old, inspection),
+            self.sftp.in_order(give_owner(file, target, owner), fill)
         )?;
         let mode = self.settings.mode.unwrap_or(old.mode);
         let Some(mut inspection) = inspection else {
             return self.without_shell(self.finish(file, Some(mode))).await;
         };
-        let (copied, ()) = tokio::try_join!(
+        let (copied, unkept) = tokio::try_join!(
             inspection.copy_to(path, (mode, mode == old.mode), None),
             self.finish(file, None)
         )?;
-        match copied {
-            Some(copied) => self.accept(copied),
-            None => self.without_shell(self.sftp.change(path, Change::Mode(mode))).await,
-        }
+        let wanted = Wanted { mode: Some(mode), mtime: None };
+        let (unchecked, rivals) = match copied {
+            Some(copied) => self.accept(copied)?,
+            None => {
+                self.without_shell(self.sftp.try_change(path, Change::Mode(mode), wanted)).await?
+            }
+        };
+        Ok(([unkept, unchecked].concat(), rivals))
     }
 
     /// The end of [`Staging::build`] where a shell has copied the attributes.
@@ -220,32 +252,39 @@ impl Staging<'_> {
     /// The end of [`Staging::build`] where no shell sees the files.
     async fn without_shell(
         &self,
-        set_mode: impl Future<Output = Result<()>>,
+        set_mode: impl Future<Output = Result<Vec<&'static str>>>,
     ) -> Result<(Vec<&'static str>, Vec<String>)> {
         let carried = Carried::without_shell(self.free_of_acl);
         carried.refuse_if_wider(self.target, self.settings)?;
         let search = if self.search > 0 { self.search.max(THOROUGH_SEARCH) } else { 0 };
         let (mode_set, rivals) = tokio::join!(set_mode, self.list(search));
-        mode_set.map(|()| (carried.unchecked, rivals))
+        mode_set.map(|unkept| ([unkept, carried.unchecked].concat(), rivals))
     }
 
-    async fn finish(&self, file: &Handle, mode: Option<u32>) -> Result<()> {
-        let chmod = file.change(mode.map(Change::Mode));
-        let touch = file.change(self.settings.mtime.map(Change::Mtime));
-        let sync = async { if self.settings.sync { file.sync().await } else { Ok(()) } };
-        tokio::try_join!(biased; chmod, touch, sync, file.close()).map(drop)
+    /// Names what the server did not keep.
+    async fn finish(&self, file: &Handle, mode: Option<u32>) -> Result<Vec<&'static str>> {
+        file.finish(Wanted { mode, mtime: self.settings.mtime }, self.settings.sync).await
     }
 
     /// A rename needs write permission on the directory, not on the file. It would also part the
     /// file from its other hard links.
     async fn check_replaceable(
         &self,
+        old: Attrs,
         inspection: impl Future<Output = Result<Option<Inspection>>>,
     ) -> Result<Option<Inspection>> {
         let (inspection, path) = (inspection.await?, &self.target.path);
         if let Some(inspection) = inspection {
             inspection.old.check_replaceable(path)?;
             return Ok(Some(inspection));
+        }
+        if !self.sftp.is_openssh() {
+            // Opening it for writing could empty it. The new file gets the same owner or none.
+            return if old.mode & 0o200 == 0 && old.mode != 0 {
+                Err(backend::read_only(path))
+            } else {
+                Ok(None)
+            };
         }
         match self.sftp.open(path, OpenMode::Write).await {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
@@ -281,7 +320,7 @@ pub(super) async fn abandon(file: Temporary, target: &str, error: Error) -> Erro
 
 /// The error's effect is `Nothing` if the target is known to be untouched.
 pub(super) async fn rename_into_place(file: Temporary, target: &str) -> Result<()> {
-    let error = match file.sftp.replace(&file.path, target).await {
+    let error = match file.replace(target).await {
         Ok(()) => {
             file.keep();
             return Ok(());
@@ -296,6 +335,7 @@ pub(super) async fn rename_into_place(file: Temporary, target: &str) -> Result<(
         None if error.kind() == ErrorKind::Io => format!(
             ". The old file is untouched. If it is a mount point, as in a container, use {IN_PLACE}"
         ),
+        None if error.kind() == ErrorKind::Unsupported => format!(". Use {IN_PLACE}"),
         None => String::new(),
     };
     Err(abandon(file, target, error.append(hint)).await.with_effect(Effect::Nothing))
@@ -307,13 +347,10 @@ pub(super) async fn give_owner(file: &Handle, target: &Target, (user, group): Ow
         None if (user, group) == (None, None) => None,
         None => file.stat().await?.owner,
     };
-    let Some(owner) = base.map(|(uid, gid)| (user.unwrap_or(uid), group.unwrap_or(gid))) else {
-        return Ok(());
+    let is_given = match base.map(|(uid, gid)| (user.unwrap_or(uid), group.unwrap_or(gid))) {
+        Some(owner) => file.insist(Change::Owner(owner), |it| it.owner == Some(owner)).await?,
+        // The server shows no owners.
+        None => (user, group) == (None, None),
     };
-    // Only the result counts: some servers refuse even a change that changes nothing.
-    let (_, attrs) = tokio::join!(biased; file.change(Some(Change::Owner(owner))), file.stat());
-    if attrs?.owner != Some(owner) {
-        return Err(backend::owner_lost(&target.path));
-    }
-    Ok(())
+    if is_given { Ok(()) } else { Err(backend::owner_lost(&target.path)) }
 }

@@ -15,6 +15,7 @@ use futures::future::join_all;
 
 use super::context::{Fs, if_found};
 use crate::error::{Error, ErrorKind, Result, err};
+use crate::exec;
 use crate::remote_path::{self, join, split};
 use crate::sftp::{Handle, OpenMode, Sftp};
 use crate::util::random_hex;
@@ -26,6 +27,10 @@ pub(super) const MARK_DIGITS: usize = 6;
 const KEPT_OF_NAME: usize = 100;
 /// Replies asked for at once. Each holds about 100 names.
 const LISTING_BATCH: usize = 8;
+/// mv would put the file inside a directory, or a link to one.
+const RENAME: &str = r#"{ [ -e "$1" ] || [ -L "$1" ]; } && [ ! -d "$2" ] || fail unsupported ""
+mv -f "$1" "$2" || fail io "the old file could not be replaced"
+succeed"#;
 
 /// The part of `name` that its staged files carry. Validators go by a name's ending.
 pub(super) fn ending(name: &str) -> String {
@@ -65,11 +70,14 @@ pub(super) async fn list_staged(sftp: &Arc<Sftp>, target: &str, most: usize) -> 
     let Ok(handle) = sftp.open(directory, OpenMode::Directory).await else { return Vec::new() };
     let (ending, mut staged, mut seen) = (ending(name), Vec::new(), 0);
     while seen < most {
-        for reply in join_all((0..LISTING_BATCH).map(|_| handle.read_names())).await {
-            let Ok(Some(names)) = reply else { return staged };
+        let replies = join_all((0..LISTING_BATCH).map(|_| handle.read_names())).await;
+        for names in replies.iter().flatten().flatten() {
             seen += names.len().max(1);
             let ours = names.iter().filter(|(name, _)| staged_for(name) == Some(&ending));
             staged.extend(ours.map(|(name, _)| join(directory, name)));
+        }
+        if !replies.iter().all(|reply| matches!(reply, Ok(Some(_)))) {
+            break;
         }
     }
     staged
@@ -104,13 +112,22 @@ pub(super) struct Temporary {
     pub path: String,
     /// If one of these sessions breaks, the file stays, so that its transfer can be resumed.
     pub kept_if_broken: Vec<Arc<Sftp>>,
+    /// The server shows a mode of its own choosing, for this file and so for the old one too.
+    pub has_false_mode: bool,
     kept: bool,
 }
 
 impl Temporary {
     /// To be made before the file is, so that a cancel in between leaves nothing.
     pub fn new(fs: &Fs, sftp: &Arc<Sftp>, path: String) -> Self {
-        Self { fs: fs.clone(), sftp: sftp.clone(), path, kept_if_broken: Vec::new(), kept: false }
+        Self {
+            fs: fs.clone(),
+            sftp: sftp.clone(),
+            path,
+            kept_if_broken: Vec::new(),
+            has_false_mode: false,
+            kept: false,
+        }
     }
 
     /// Creates an empty staged file for `target`. The handle's errors name the target.
@@ -141,6 +158,26 @@ impl Temporary {
         let (temporary, mut handle) = create.await.map_err(|error| err!(Io, "{error}"))??;
         target.clone_into(&mut handle.path);
         Ok((temporary, handle))
+    }
+
+    /// Renames it over `target`. Where the server cannot, a shell may, if it sees this very file.
+    pub async fn replace(&self, target: &str) -> Result<()> {
+        let error = match self.sftp.replace(&self.path, target).await {
+            Err(error) if error.kind() == ErrorKind::Unsupported => error,
+            replaced => return replaced,
+        };
+        if Box::pin(exec::facts(self.fs.peer())).await?.is_none() {
+            return Err(error);
+        }
+        let script = self.fs.script("rename", RENAME).path(&self.path).path(target);
+        match Box::pin(script.run(self.fs.peer(), 0)).await {
+            Err(failure) if failure.kind() == ErrorKind::Unsupported => Err(error),
+            // It may have run.
+            Err(late) if late.kind() == ErrorKind::Timeout => {
+                Err(late.with_kind(ErrorKind::Disconnected))
+            }
+            renamed => renamed.map(drop),
+        }
     }
 
     fn can_be_resumed(&self) -> bool {

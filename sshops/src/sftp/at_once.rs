@@ -26,7 +26,7 @@ impl Sftp {
         content: &[u8],
         mtime: Option<u32>,
     ) -> Option<impl Future<Output = bool> + use<>> {
-        let is_possible = self.keeps_order() && self.has_extension(FSYNC) && !self.is_broken();
+        let is_possible = self.is_openssh() && self.has_extension(FSYNC) && !self.is_broken();
         if !is_possible || content.len() > self.write_chunk {
             return None;
         }

@@ -29,8 +29,7 @@ pub(crate) struct Express(Arc<Sftp>);
 impl Express {
     /// Up to `count`, and none from a server other than OpenSSH's.
     pub async fn start(peer: &Arc<Peer>, elevation: Option<&Elevation>, count: usize) -> Vec<Self> {
-        let sessions = Sftp::more(peer, elevation, count).await.into_iter();
-        sessions.filter(|sftp| sftp.keeps_order()).map(Self).collect()
+        Sftp::more(peer, elevation, count).await.into_iter().map(Self).collect()
     }
 
     /// The replies to `work`, and then to the close.

@@ -12,7 +12,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::attrs::{Attrs, Change};
 use super::express::HANDLE as FIRST_HANDLE;
 use super::packet::{Reply, Request, Verb, status};
-use super::session::Sftp;
+use super::session::{Sftp, is_refusal};
+use super::settle::{Wanted, worked};
 use crate::error::{Result, err};
 use crate::util::lock;
 
@@ -23,8 +24,10 @@ const READ_AHEAD: u64 = 128 << 10;
 #[derive(Clone, Copy)]
 pub(crate) enum OpenMode {
     Read,
-    /// Neither creates nor truncates.
+    /// Neither creates nor truncates, except on servers such as rclone.
     Write,
+    /// For writing, and truncates.
+    Empty,
     /// With these permissions, less the umask. Fails if the name exists.
     Create(u32),
     Directory,
@@ -35,6 +38,7 @@ pub(crate) struct Handle {
     id: Bytes,
     /// For messages.
     pub path: String,
+    opened_at: String,
     /// `None` once closed.
     slot: std::sync::Mutex<Option<OwnedSemaphorePermit>>,
     /// What has been read already, by offset. Each piece is used once.
@@ -59,6 +63,10 @@ impl Sftp {
             let (verb, request) = match mode {
                 OpenMode::Read => ("read", file(OpenFlags::READ, FileAttributes::empty())),
                 OpenMode::Write => ("write", file(OpenFlags::WRITE, FileAttributes::empty())),
+                OpenMode::Empty => {
+                    let flags = OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::TRUNCATE;
+                    ("write", file(flags, FileAttributes::empty()))
+                }
                 OpenMode::Create(mode) => {
                     let flags = OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::EXCLUDE;
                     ("create", file(flags, Change::Mode(mode).into()))
@@ -78,7 +86,7 @@ impl Sftp {
     /// out. They count only if it does. Reading from another handle harms nothing, since every read
     /// and write names its own offset.
     pub async fn open_to_read_whole(self: &Arc<Self>, path: &str, size: u64) -> Result<Handle> {
-        if !self.keeps_order() || size == 0 || size > READ_AHEAD.min(self.read_chunk as u64) {
+        if !self.is_openssh() || size == 0 || size > READ_AHEAD.min(self.read_chunk as u64) {
             return self.open(path, OpenMode::Read).await;
         }
         let slot = self.handles.clone().acquire_owned().await.ok();
@@ -94,7 +102,9 @@ impl Sftp {
             let pieces = [0, size].into_iter().zip(replies).filter(|_| id == guess);
             let ahead = pieces.filter_map(|(offset, reply)| Some((offset, reply.data()?)));
             let ahead = Vec::from_iter(ahead).into();
-            Some(Handle { id, sftp, path: name, slot: slot.into(), ahead })
+            let mut handle = Handle::new(sftp, id, name, slot);
+            handle.ahead = ahead;
+            Some(handle)
         });
         match open.await {
             Ok(Some(handle)) => Ok(handle),
@@ -112,7 +122,14 @@ impl Handle {
         path: String,
         slot: Option<OwnedSemaphorePermit>,
     ) -> Self {
-        Self { id, sftp, path, slot: slot.into(), ahead: Default::default() }
+        Self {
+            id,
+            sftp,
+            opened_at: path.clone(),
+            path,
+            slot: slot.into(),
+            ahead: Default::default(),
+        }
     }
 
     fn close_request(&self) -> Request {
@@ -208,7 +225,10 @@ impl Handle {
     }
 
     pub async fn stat(&self) -> Result<Attrs> {
-        self.sftp.ask("find", &self.path, self.request(Verb::Fstat), Reply::attrs).await
+        match self.sftp.ask("find", &self.path, self.request(Verb::Fstat), Reply::attrs).await {
+            Err(error) if is_refusal(&error) => self.sftp.stat(&self.opened_at).await,
+            found => found,
+        }
     }
 
     pub async fn change(&self, change: Option<Change>) -> Result<()> {
@@ -217,13 +237,39 @@ impl Handle {
         self.sftp.ask("set attributes of", &self.path, request, Reply::done).await
     }
 
+    /// Makes the `change` in any way that the server takes, and says whether it `is_made` then. Only
+    /// that counts: some servers refuse even a change that changes nothing.
+    pub async fn insist(&self, change: Change, is_made: impl Fn(Attrs) -> bool) -> Result<bool> {
+        let by_handle = async { worked(self.change(Some(change)).await) };
+        if is_made(self.sftp.in_order(by_handle, self.stat()).await?.1) {
+            return Ok(true);
+        }
+        Ok(worked(self.sftp.change(&self.opened_at, change).await)? && is_made(self.stat().await?))
+    }
+
+    /// Sets the attributes, perhaps syncs, and closes. Names what the server did not keep.
+    pub async fn finish(&self, wanted: Wanted, syncs: bool) -> Result<Vec<&'static str>> {
+        let [mode, mtime] =
+            wanted.changes().map(|change| async move { worked(self.change(change).await) });
+        let sync = async { if syncs { self.sync().await } else { Ok(()) } };
+        let prepare = async { tokio::try_join!(biased; mode, mtime, sync) };
+        let ((has_mode, has_mtime, ()), ()) = self.sftp.in_order(prepare, self.close()).await?;
+        if has_mode && has_mtime && self.sftp.is_openssh() {
+            return Ok(Vec::new());
+        }
+        Box::pin(self.sftp.settle(&self.opened_at, wanted)).await
+    }
+
     /// Does nothing on a server that cannot sync.
-    pub async fn sync(&self) -> Result<()> {
+    async fn sync(&self) -> Result<()> {
         if !self.sftp.has_extension(FSYNC) {
             return Ok(());
         }
         let request = Request::extended(FSYNC).bytes(&self.id);
-        self.sftp.ask("sync", &self.path, request, Reply::done).await
+        match self.sftp.ask("sync", &self.path, request, Reply::done).await {
+            Err(error) if is_refusal(&error) => Ok(()),
+            synced => synced,
+        }
     }
 
     /// A write can fail as late as this.

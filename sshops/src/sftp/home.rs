@@ -2,12 +2,13 @@
 //!
 //! An SFTP server starts in the home directory, unless an rc file changes directory, the server was
 //! given another, or the home is missing. So the start directory counts only in a chroot that has
-//! no home in it.
+//! no home in it, and on a server that offers nothing but SFTP.
 
 use std::sync::Arc;
 
 use super::attrs::FileType;
 use super::handle::OpenMode;
+use super::open::runs_subsystems;
 use super::session::Sftp;
 use crate::error::{ErrorKind, Result, bail};
 use crate::exec::{self, Script};
@@ -63,7 +64,9 @@ impl Sftp {
             Some(home) => Some(home.clone()),
             None => match exec::facts(&self.peer).await? {
                 Some(facts) => Some(facts.home.clone()),
-                None => self.home_in_passwd().await,
+                None if runs_subsystems(&self.member) => self.home_in_passwd().await,
+                // Such a server's users need not be the system's.
+                None => None,
             },
         };
         let Some(named) = named.filter(|home| remote_path::is_absolute(home)) else {

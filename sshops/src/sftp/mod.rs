@@ -12,6 +12,7 @@ mod packet;
 mod parking;
 mod resolve;
 mod session;
+mod settle;
 mod walk;
 mod wire;
 
@@ -20,6 +21,8 @@ pub(crate) use attrs::{Attrs, Change};
 pub(crate) use express::Express;
 pub(crate) use handle::{Handle, OpenMode};
 pub(crate) use mounts::mount_points_in;
+pub(crate) use open::runs_subsystems;
 pub(crate) use resolve::Target;
 pub(crate) use session::Sftp;
+pub(crate) use settle::{Wanted, worked};
 pub(crate) use walk::{Found, add_entry, is_plain_name, require_room};

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use russh_sftp::extensions::{LIMITS, LimitsExtension};
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::packet::{Reply, Request, Verb};
 use super::session::Sftp;
@@ -21,6 +22,7 @@ const HOME_DIRECTORY: &str = "home-directory";
 /// For a server that states no limit. Most have a descriptor for each handle.
 const USUAL_HANDLES: u64 = 200;
 const MAX_HANDLES: u64 = 1000;
+const USUAL_START: Duration = Duration::from_secs(2);
 /// What every server must take.
 const SAFE_CHUNK: u64 = 32 << 10;
 /// With its header, a packet must fit in 256 KiB.
@@ -75,7 +77,8 @@ impl Sftp {
     }
 
     /// Up to `count` more sessions, as far as they can be had without a wait. sshd lets one
-    /// channel have only 2 MiB under way, so on a long link more channels carry more.
+    /// channel have only 2 MiB under way, so on a long link more channels carry more. Only
+    /// OpenSSH's server gives any.
     pub async fn more(
         peer: &Arc<Peer>,
         elevation: Option<&Elevation>,
@@ -83,7 +86,8 @@ impl Sftp {
     ) -> Vec<Arc<Self>> {
         let elevation = Elevation::needed(elevation, peer);
         let starts = (0..count).map(|_| Self::start(peer, &elevation, Purpose::Extra));
-        futures::future::join_all(starts).await.into_iter().flatten().collect()
+        let started = futures::future::join_all(starts).await.into_iter().flatten();
+        started.filter(|sftp| sftp.is_openssh()).collect()
     }
 
     /// Leaves the sessions of a kept login to later runs.
@@ -156,19 +160,39 @@ impl Sftp {
         let loan = stream.loan().cloned().inspect(|loan| loan.begin_packets());
         let (wire, extensions) = Wire::start(stream);
         let user = peer.config().user.as_bytes();
-        // Asked behind the greeting, which saves a round trip. The protocol has a server refuse an
-        // extension that it does not know, but only one that it names is waited for.
-        let [start, home, limits] = [
-            Request::new(Verb::RealPath).path("."),
-            Request::extended(HOME_DIRECTORY).bytes(user),
-            Request::extended(LIMITS),
-        ]
-        .map(|request| wire.exchange_all(vec![request]));
-        let extensions = extensions.await?;
+        let ask = |request| wire.exchange_all(vec![request]);
+        let ask_start = || ask(Request::new(Verb::RealPath).path("."));
+        let ask_limits = || ask(Request::extended(LIMITS));
+        // Behind sshd these follow the greeting at once, which saves a round trip. Only an extension
+        // that the server then names is waited for. ProFTPD names home-directory and never answers.
+        let early = runs_subsystems(lease).then(|| {
+            (ask_start(), ask(Request::extended(HOME_DIRECTORY).bytes(user)), ask_limits())
+        });
+        let extensions = tokio::select! {
+            biased;
+            extensions = extensions => extensions?,
+            () = Box::pin(until_greeting_is_lost(peer)), if !elevated && early.is_some() => return None,
+        };
         let knows = |name: &str| extensions.iter().any(|known| known == name);
+        let (start, home, limits) = match early {
+            Some((start, home, limits)) => (start, Some(home), Some(limits)),
+            None => (ask_start(), None, knows(LIMITS).then(ask_limits)),
+        };
         let start = start.await?.pop();
-        let home = if knows(HOME_DIRECTORY) { home.await?.pop() } else { None };
-        let limits = if knows(LIMITS) { limits.await?.pop() } else { None };
+        let home = if let Some(home) = home
+            && knows(HOME_DIRECTORY)
+        {
+            home.await?.pop()
+        } else {
+            None
+        };
+        let limits = if let Some(limits) = limits
+            && knows(LIMITS)
+        {
+            limits.await?.pop()
+        } else {
+            None
+        };
         let limits: Option<LimitsExtension> = limits
             .and_then(Reply::extended)
             .and_then(|mut reply| russh_sftp::de::from_bytes(&mut reply).ok());
@@ -177,7 +201,7 @@ impl Sftp {
         };
         let max_handles = limit(|limits| limits.max_open_handles, USUAL_HANDLES, MAX_HANDLES);
         Some(Self {
-            start_directory: start?.name()?,
+            start_directory: start?.name().unwrap_or_else(|| "/".to_owned()),
             // OpenSSH 9.2 answers with the home of the user that it runs as, whoever is asked about.
             recorded_home: home.and_then(Reply::name).filter(|_| !elevated),
             read_chunk: limit(|limits| limits.max_read_len, SAFE_CHUNK, MAX_CHUNK),
@@ -192,12 +216,32 @@ impl Sftp {
             home: Default::default(),
             names: Default::default(),
             takes_link_first: Default::default(),
+            sets_modes: Default::default(),
             last_closed: Default::default(),
             stalled: Default::default(),
             runtime: tokio::runtime::Handle::current(),
             _lease: None,
         })
     }
+}
+
+/// Whether the server starts a process, through the shell, for each SFTP session.
+/// A second one can break ProFTPD's first.
+pub(crate) fn runs_subsystems(member: &Member) -> bool {
+    member.connection.software.contains("OpenSSH") || member.connection.is_dropbear()
+}
+
+/// An rc file that reads its input takes the greeting, and the server then waits for ever. That shows
+/// when a shell which was started later has got through the same file, or has failed to.
+async fn until_greeting_is_lost(peer: &Arc<Peer>) {
+    sleep(USUAL_START).await;
+    let started = Instant::now();
+    let mut script = Script::new("start", "succeed");
+    script.spec.harmless = true;
+    if script.run(peer, 0).await.is_err_and(|error| error.kind() != ErrorKind::Unsupported) {
+        return std::future::pending().await;
+    }
+    sleep(USUAL_START + started.elapsed()).await;
 }
 
 /// A host that can start nothing just now, as at its process limit, may have SFTP all the same.
@@ -217,7 +261,7 @@ fn unavailable(elevated: bool) -> Error {
     let cause = match elevated {
         true => "sudo found no sftp-server program to run",
         false => {
-            "the server offers none, or a shell start-up file such as ~/.bashrc prints something"
+            "the server offers none, or a shell start-up file such as ~/.bashrc prints something or waits for input"
         }
     };
     let message = format!(

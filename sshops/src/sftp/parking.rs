@@ -57,6 +57,7 @@ impl Sftp {
             home: OnceCell::new_with(note.home),
             names: note.names.into(),
             takes_link_first: OnceCell::new_with(note.takes_link_first),
+            sets_modes: OnceCell::new(),
             last_closed: note.last_closed.map(Into::into).into(),
             stalled: Default::default(),
             runtime: tokio::runtime::Handle::current(),

@@ -18,6 +18,8 @@ const POSIX_RENAME: &str = "posix-rename@openssh.com";
 const HARD_LINK: &str = "hardlink@openssh.com";
 /// Other servers copy many of OpenSSH's extensions, but not this one.
 const ONLY_OPENSSH: &str = "expand-path@openssh.com";
+/// Before 8.7 it lacks that one, but no other server begins its list with these.
+const OLDER_OPENSSH: [&str; 3] = [POSIX_RENAME, "statvfs@openssh.com", "fstatvfs@openssh.com"];
 
 pub(crate) struct Sftp {
     pub(super) wire: Wire,
@@ -39,6 +41,8 @@ pub(crate) struct Sftp {
     /// Names of users, then of groups. An id without a name maps to `None`.
     pub(super) names: Mutex<[HashMap<u32, Option<String>>; 2]>,
     pub(super) takes_link_first: OnceCell<bool>,
+    /// Set once the server has taken a request to set a mode.
+    pub(super) sets_modes: OnceCell<()>,
     /// The handle that was closed last, which OpenSSH's server gives out next.
     pub(super) last_closed: Mutex<Option<bytes::Bytes>>,
     pub(super) stalled: CancellationToken,
@@ -63,9 +67,24 @@ impl Sftp {
         self.wire.has_ended() || self.stalled.is_cancelled() || self.member.connection.is_closed()
     }
 
-    /// Whether the server is known to carry out requests one by one, in the order sent.
-    pub fn keeps_order(&self) -> bool {
-        self.has_extension(ONLY_OPENSSH)
+    /// OpenSSH's server promises more than the protocol. It carries out requests one by one in the
+    /// order sent, reports success only for what it has done, and shares files between sessions.
+    pub fn is_openssh(&self) -> bool {
+        let is_behind_sshd = self.member.connection.software.contains("OpenSSH");
+        let first = self.extensions.iter().take(OLDER_OPENSSH.len());
+        self.has_extension(ONLY_OPENSSH) || (is_behind_sshd && first.eq(&OLDER_OPENSSH))
+    }
+
+    /// Has the server carry out `second` after `first`: in one round trip, if it keeps the order.
+    pub async fn in_order<A, B>(
+        &self,
+        first: impl Future<Output = Result<A>>,
+        second: impl Future<Output = Result<B>>,
+    ) -> Result<(A, B)> {
+        match self.is_openssh() {
+            true => tokio::try_join!(biased; first, second),
+            false => Ok((first.await?, second.await?)),
+        }
     }
 
     pub async fn until_stalled(&self) {
@@ -117,12 +136,34 @@ impl Sftp {
         Error::new(ErrorKind::Disconnected, format!("cannot {verb} {path:?}: {why}"))
     }
 
-    pub async fn stat(&self, path: &str) -> Result<Attrs> {
-        self.ask("find", path, Request::new(Verb::Stat).path(path), Reply::attrs).await
+    async fn look(&self, verb: Verb, path: &str) -> Result<Attrs> {
+        self.ask("find", path, Request::new(verb).path(path), Reply::attrs).await
     }
 
+    /// Where the server refuses this request, the other kind serves for all but a link.
+    pub async fn stat(&self, path: &str) -> Result<Attrs> {
+        match self.look(Verb::Stat, path).await {
+            Err(error) if is_refusal(&error) => {
+                let found = self.look(Verb::Lstat, path).await?;
+                if found.kind == FileType::Symlink { Err(error) } else { Ok(found) }
+            }
+            found => found,
+        }
+    }
+
+    /// Where the server refuses this request, reading the name as a link shows whether it is one.
     pub async fn lstat(&self, path: &str) -> Result<Attrs> {
-        self.ask("find", path, Request::new(Verb::Lstat).path(path), Reply::attrs).await
+        match self.look(Verb::Lstat, path).await {
+            Err(error) if is_refusal(&error) => match self.read_link(path).await {
+                Ok(target) => {
+                    let (kind, size) = (FileType::Symlink, target.len() as u64);
+                    Ok(Attrs { kind, size, mode: 0o777, mtime: 0, owner: None })
+                }
+                Err(other) if is_refusal(&other) => Err(error),
+                Err(_) => self.look(Verb::Stat, path).await,
+            },
+            found => found,
+        }
     }
 
     pub async fn read_link(&self, path: &str) -> Result<String> {
@@ -147,18 +188,37 @@ impl Sftp {
         self.ask("remove", path, Request::new(Verb::Remove).path(path), Reply::done).await
     }
 
-    /// Fails if `to` exists.
+    /// For a name `to` that has just been seen to be free.
     pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        match self.plain_rename(from, to).await {
+            Err(error) if is_refusal(&error) && self.has_extension(POSIX_RENAME) => {
+                self.replace(from, to).await
+            }
+            renamed => renamed,
+        }
+    }
+
+    async fn plain_rename(&self, from: &str, to: &str) -> Result<()> {
         self.ask("rename to", to, Request::new(Verb::Rename).path(from).path(to), Reply::done).await
     }
 
-    /// Replaces `to` in one step. Some servers without OpenSSH's extension refuse.
+    /// Replaces `to` in one step. `unsupported` if the server renames only to a free name, which is
+    /// all that the protocol asks of it.
     pub async fn replace(&self, from: &str, to: &str) -> Result<()> {
-        if !self.has_extension(POSIX_RENAME) {
-            return self.rename(from, to).await;
+        if self.has_extension(POSIX_RENAME) {
+            let request = Request::extended(POSIX_RENAME).path(from).path(to);
+            match self.ask("replace", to, request, Reply::done).await {
+                Err(error) if error.kind() == ErrorKind::Unsupported => {}
+                replaced => return replaced,
+            }
         }
-        let request = Request::extended(POSIX_RENAME).path(from).path(to);
-        self.ask("replace", to, request, Reply::done).await
+        match self.plain_rename(from, to).await {
+            Err(error) if error.kind() == ErrorKind::Io && self.lstat(to).await.is_ok() => bail!(
+                Unsupported,
+                "{to:?} was left as it was: this SFTP server cannot replace a file in one step"
+            ),
+            renamed => renamed,
+        }
     }
 
     pub async fn hard_link(&self, existing: &str, new: &str) -> Result<()> {
@@ -166,13 +226,15 @@ impl Sftp {
             bail!(Unsupported, "the SFTP server cannot make hard links");
         }
         let request = Request::extended(HARD_LINK).path(existing).path(new);
-        self.ask("create", new, request, Reply::done).await
+        self.ask("create", new, request, Reply::done).await?;
+        // rclone says yes, and makes none.
+        if self.is_openssh() { Ok(()) } else { self.lstat(new).await.map(drop) }
     }
 
     /// The draft puts the link first in this request. OpenSSH expects the target first, and most
     /// servers follow it, but asyncssh does so only for clients that it knows.
     pub async fn symlink(&self, target: &str, link: &str) -> Result<()> {
-        if self.has_extension(ONLY_OPENSSH) {
+        if self.is_openssh() {
             return self.send_symlink(link, [target, link]).await;
         }
         let directory = remote_path::split(link).0;
@@ -201,4 +263,9 @@ impl Sftp {
         self.remove_file(if link_first { &first } else { &second }).await?;
         Ok(link_first)
     }
+}
+
+/// A server that does not offer a request answers in one of these ways.
+pub(super) fn is_refusal(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported)
 }

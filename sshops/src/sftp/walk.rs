@@ -141,17 +141,20 @@ impl Sftp {
                 }
             };
             let requests = (0..directory.batch).map(|_| handle.read_names());
+            let replies = join_all(requests).await;
+            // A server that works out of order can answer an earlier request with the end.
+            let is_at_end = replies.iter().any(|reply| matches!(reply, Ok(None)));
             let mut files = Vec::new();
-            for reply in join_all(requests).await {
-                let Some(names) = reply? else {
-                    if files.is_empty() && directory.batch == FIRST_BATCH {
-                        // Not even `.` came. The server drops the names that it cannot look up, as
-                        // in a directory that may be read but not entered.
-                        self.require_entry(&handle.path).await?;
-                    }
-                    return Ok(files);
-                };
-                files.extend(names);
+            for reply in replies {
+                files.extend(reply?.into_iter().flatten());
+            }
+            if is_at_end {
+                if files.is_empty() && directory.batch == FIRST_BATCH {
+                    // Not even `.` came. The server drops the names that it cannot look up, as in a
+                    // directory that may be read but not entered.
+                    self.require_entry(&handle.path).await?;
+                }
+                return Ok(files);
             }
             (directory.handle, directory.batch) =
                 (Some(handle), (directory.batch * 4).min(LARGEST_BATCH));

@@ -30,6 +30,7 @@ mod passwords;
 mod pool;
 mod portability;
 mod route;
+mod sftp_servers;
 mod sources;
 mod stopping;
 mod sudo;

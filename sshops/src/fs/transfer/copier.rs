@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
 use futures::stream::{self, StreamExt, TryStreamExt};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use super::meter::Meter;
 use super::plan::Action;
@@ -117,7 +117,10 @@ impl<'a> Copier<'a> {
     ) -> Result<bool> {
         let (chunk, write) = (chunk.min(source.chunk()) as u64, &write);
         let (start, end) = (range.start, range.end);
-        let is_remote = self.from.host().is_some();
+        let is_remote = self.from.host().is_some_and(|host| host.sftp.is_openssh());
+        // A server such as rclone takes writes only in order, and reads can finish in any.
+        let needs_order = self.to.host().is_some_and(|host| !host.sftp.is_openssh());
+        let next = &watch::Sender::new(0);
         // One step more than there are pieces. It queues behind their reads, and looks at the source.
         let steps = stream::iter(0..=(end - start).div_ceil(chunk)).map(|index| async move {
             let offset = start.saturating_add(index.saturating_mul(chunk));
@@ -126,8 +129,13 @@ impl<'a> Copier<'a> {
             if length == 0 {
                 return source.was_touched().await;
             }
-            let written =
-                write(index as usize, offset, source.read(offset, length as usize).await?);
+            let data = source.read(offset, length as usize).await?;
+            if needs_order {
+                let _ = next.subscribe().wait_for(|&next| next == index).await;
+                // The next step can run only after this one has sent its write.
+                next.send_replace(index + 1);
+            }
+            let written = write(index as usize, offset, data);
             written.await?;
             self.meter.add(0, length);
             Ok(false)
@@ -135,7 +143,7 @@ impl<'a> Copier<'a> {
         let steps = steps.buffer_unordered(REQUESTS_AT_ONCE);
         let steps = steps.try_fold(false, |any, touched| std::future::ready(Ok(any || touched)));
         let ((), was_touched) = tokio::try_join!(biased; source.confirm(), steps)?;
-        // Only a host's reads are sure to have come before that last step.
+        // Only OpenSSH's reads are sure to have come before that last step.
         Ok(was_touched || (!is_remote && source.was_touched().await?))
     }
 

@@ -44,7 +44,7 @@ pub struct Transferred {
     pub duration: f64,
     /// What was left out. The unchanged files come last.
     pub skipped: Vec<Skipped>,
-    /// What replaced files may have lost, named as in [`Written`](super::Written).
+    /// What files may have lost, named as in [`Written`](super::Written), and `mtime`.
     #[serde(deserialize_with = "super::serde_forms::unchecked")]
     pub unchecked: Vec<&'static str>,
     /// The one file that was uploaded is also mounted elsewhere, as in [`Written`](super::Written).

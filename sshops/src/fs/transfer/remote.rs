@@ -9,7 +9,7 @@ use tokio::sync::SetOnce;
 use crate::error::Result;
 use crate::fs::context::Fs;
 use crate::fs::watchdog::Watchdog;
-use crate::sftp::{Attrs, Express, Sftp};
+use crate::sftp::{Attrs, Express, Sftp, runs_subsystems};
 
 /// OpenSSH's programs copy a session's whole backlog each time that it grows, so several short
 /// queues cost the host far less than one long one.
@@ -73,7 +73,7 @@ impl Remote {
             // Under sudo the first session goes alone, since it may have to ask for a password.
             if !matches!(need, Need::Nothing)
                 && fs.elevation.is_none()
-                && Box::pin(fs.peer().connection()).await.is_ok()
+                && Box::pin(fs.peer().connection()).await.is_ok_and(|it| runs_subsystems(&it))
             {
                 start(fs, need, &more, &express);
             }
@@ -88,7 +88,7 @@ impl Remote {
     }
 
     pub fn start(&self, need: Need) {
-        if !matches!(need, Need::Express) || self.sftp.keeps_order() {
+        if self.sftp.is_openssh() {
             start(&self.fs, need, &self.more, &self.express);
         }
     }
@@ -97,9 +97,10 @@ impl Remote {
     pub async fn provide(&self, need: Need) {
         self.start(need);
         match need {
-            Need::Express if self.sftp.keeps_order() => _ = self.express.ready.wait().await,
+            _ if !self.sftp.is_openssh() => {}
+            Need::Express => _ = self.express.ready.wait().await,
             Need::Sessions(_) => _ = self.more.ready.wait().await,
-            _ => {}
+            Need::Nothing => {}
         }
     }
 

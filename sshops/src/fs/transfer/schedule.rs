@@ -108,7 +108,7 @@ impl Copier<'_> {
     /// Parents come first. A server that keeps the order of requests can take all levels at once.
     fn levels<'p>(&self, actions: &[&'p Action]) -> Vec<Vec<&'p Action>> {
         let levels = by_depth(actions.iter().copied(), |action| &action.name);
-        match self.to.host().is_some_and(|host| host.sftp.keeps_order()) {
+        match self.to.host().is_some_and(|host| host.sftp.is_openssh()) {
             true => vec![levels.concat()],
             false => levels,
         }
@@ -291,7 +291,9 @@ impl Copier<'_> {
                 Box::pin(self.copy_file(action, places, is_first)).await.map(Outcome::Done)
             }
             Phase::SetAttributes => {
-                Box::pin(to.set_attributes(source, action.existing.is_none())).await.map(done)
+                let unkept = Box::pin(to.set_attributes(source, action.existing.is_none())).await?;
+                crate::util::lock(&self.unchecked).extend(unkept);
+                Ok(Outcome::Done(0))
             }
         }
     }

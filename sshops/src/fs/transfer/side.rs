@@ -12,7 +12,7 @@ use crate::error::{Result, bail};
 use crate::fs::context::{if_found, with_storage_fault};
 use crate::fs::watchdog::Watchdog;
 use crate::remote_path::join;
-use crate::sftp::{Attrs, Change, FileType, OpenMode, Sftp};
+use crate::sftp::{Attrs, Change, FileType, OpenMode, Sftp, Wanted};
 use crate::sys;
 use crate::util::blocking;
 
@@ -145,8 +145,8 @@ impl Place<'_> {
         }
     }
 
-    /// Gives it the mode of `source`, and if it `is_new` the time too.
-    pub async fn set_attributes(&self, source: Attrs, is_new: bool) -> Result<()> {
+    /// Gives it the mode of `source`, and if it `is_new` the time too. Names what was not kept.
+    pub async fn set_attributes(&self, source: Attrs, is_new: bool) -> Result<Vec<&'static str>> {
         match self {
             Self::Local(path) => {
                 let set = |file: File| {
@@ -159,14 +159,15 @@ impl Place<'_> {
                     FileType::Dir => sys::fs::open_dir(path),
                     _ => sys::fs::open_no_follow(path),
                 };
-                opened.and_then(set).map_err(|error| unwritable(path, error))
+                opened.and_then(set).map(|()| Vec::new()).map_err(|error| unwritable(path, error))
+            }
+            Self::Remote(at) if is_new => {
+                let wanted = Wanted { mode: Some(source.mode), mtime: Some(source.mtime) };
+                let change = Change::ModeAndMtime(source.mode, source.mtime);
+                at.sftp.try_change(&at.path, change, wanted).await
             }
             Self::Remote(at) => {
-                let change = match is_new {
-                    true => Change::ModeAndMtime(source.mode, source.mtime),
-                    false => Change::Mode(source.mode),
-                };
-                at.sftp.change(&at.path, change).await
+                at.sftp.require_mode(&at.path, source.mode).await.map(|()| Vec::new())
             }
         }
     }

@@ -118,7 +118,7 @@ async fn list_source(
     let mut below = maybe_done(Box::pin(tree::of_source(side, filter, watchdog)));
     // OpenSSH's server can safely be asked to list what may turn out to be no directory.
     let head_start = async {
-        if side.host().is_some_and(|host| host.sftp.keeps_order()) {
+        if side.host().is_some_and(|host| host.sftp.is_openssh()) {
             (&mut below).await;
         }
         std::future::pending().await

@@ -14,16 +14,16 @@ use super::remote::Remote;
 use super::resume::{self, Blocks};
 use super::side::{RemotePlace, Side};
 use super::source::{Content, Large};
-use crate::error::{Effect, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::fs::attributes::{self, AclSurvey, Inspecting};
 use crate::fs::backend::{Fill, Settings, Source};
 use crate::fs::context::with_storage_fault;
-use crate::fs::in_place::torn;
+use crate::fs::in_place::{Parts, rewrite, torn};
 use crate::fs::stage::{self, Staging, rename_into_place};
 use crate::fs::temporary::{Temporary, list_staged, marked_path, new_staged_path, remove_staged};
 use crate::fs::watchdog::Watchdog;
 use crate::remote_path::{join, split};
-use crate::sftp::{Attrs, Change, Express, FileType, Handle, OpenMode, Target};
+use crate::sftp::{Attrs, Change, Express, FileType, Handle, OpenMode, Target, Wanted};
 use crate::util::lock;
 
 /// From this size on, a file is spread over all sessions.
@@ -135,7 +135,7 @@ impl Copier<'_> {
             }
             begun = Some((file, handle));
         }
-        let sending = Sending::new(self, at.host, copy, kept..size);
+        let sending = Sending::new(self, at.host, copy, kept);
         let source = match &copy.content {
             Content::Whole(bytes) => Source::Bytes(bytes.clone()),
             Content::Large(_) => Source::Stream(&sending),
@@ -194,68 +194,62 @@ impl Copier<'_> {
         old: Attrs,
     ) -> Result<()> {
         let (sftp, path, size) = (at.sftp, &*at.path, copy.content.size());
-        let explain = |error| with_storage_fault(sftp, path, error);
-        let open = async {
-            let file = sftp.open(path, OpenMode::Write).await?;
-            file.stat().await.map(|attrs| (file, attrs.size))
-        };
-        let (file, old_size) = match open.await {
-            Ok(opened) => opened,
-            Err(error) => return Err(explain(error).await.with_effect(Effect::Nothing)),
-        };
-        let shared = size.min(old_size);
-        let [growth, rest] =
-            [shared..size, 0..shared].map(|range| Sending::new(self, at.host, copy, range));
-        // The growth goes first: if the disk is full, the old content can still be had back whole.
-        if let Err(error) = growth.fill(&file, path).await {
-            let error = explain(error).await;
-            file.change(Some(Change::Size(old_size))).await.map_err(torn)?;
-            return Err(error.with_effect(Effect::Nothing));
-        }
+        let sending = Sending::new(self, at.host, copy, 0);
+        let file = Box::pin(rewrite(sftp, path, old, &sending, (None, None))).await?;
         let finish = async {
-            rest.fill(&file, path).await?;
-            file.change((size < old_size).then_some(Change::Size(size))).await?;
-            let was_touched = [&growth, &rest].iter().any(|part| part.was_touched.load(Relaxed));
-            let digest = async { Box::pin(at.host.fs.digest(sftp, path, size)).await.map(Some) };
-            self.check(copy, was_touched, digest).await?;
             let mode = if self.options.modes { copy.attrs.mode } else { old.mode };
             // A write clears setuid and setgid.
-            let mode = (mode != old.mode || mode & 0o6000 != 0).then_some(Change::Mode(mode));
+            let mode = (mode != old.mode || mode & 0o6000 != 0).then_some(mode);
             // Only the owner may set the time. Without it, the next run copies the file again.
-            let touch = async { Ok(file.change(Some(Change::Mtime(copy.attrs.mtime))).await) };
-            tokio::try_join!(biased; file.change(mode), touch, file.sync(), file.close()).map(drop)
+            let unkept = file.finish(Wanted { mode, mtime: Some(copy.attrs.mtime) }, true).await?;
+            let digest = async { Box::pin(at.host.fs.digest(sftp, path, size)).await.map(Some) };
+            let checked = self.check(copy, sending.was_touched.load(Relaxed), digest).await;
+            if checked.is_err() {
+                // So that the next run does not take it for a good copy.
+                let _ = sftp.change(path, Change::Mtime(copy.attrs.mtime.wrapping_sub(2))).await;
+            }
+            lock(&self.unchecked).extend(unkept);
+            checked
         };
         match finish.await {
             Ok(()) => Ok(()),
-            Err(error) => Err(torn(explain(error).await)),
+            Err(error) => Err(torn(with_storage_fault(sftp, path, error).await)),
         }
     }
 }
 
-/// A range of a file, to be written at the same offsets.
+/// A file to be written.
 struct Sending<'a> {
     copier: &'a Copier<'a>,
     host: &'a Remote,
     content: &'a Content<'a>,
-    range: Range<u64>,
+    /// As a [`Fill`], it leaves out what lies before this offset.
+    start: u64,
     was_touched: AtomicBool,
 }
 
 impl<'a> Sending<'a> {
-    fn new(copier: &'a Copier, host: &'a Remote, copy: &'a Copy, range: Range<u64>) -> Self {
-        Self { copier, host, content: &copy.content, range, was_touched: false.into() }
+    fn new(copier: &'a Copier, host: &'a Remote, copy: &'a Copy, start: u64) -> Self {
+        Self { copier, host, content: &copy.content, start, was_touched: false.into() }
     }
 }
 
-impl Fill for Sending<'_> {
-    fn fill<'a>(&'a self, first: &'a Handle, path: &'a str) -> BoxFuture<'a, Result<()>> {
+impl Parts for Sending<'_> {
+    fn size(&self) -> u64 {
+        self.content.size()
+    }
+
+    fn write<'a>(
+        &'a self,
+        first: &'a Handle,
+        path: &'a str,
+        range: Range<u64>,
+    ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let Range { start, end } = self.range;
+            let Range { start, end } = range;
             let source = match self.content {
                 Content::Large(source) => source,
-                Content::Whole(bytes) => {
-                    return first.write(start, bytes.slice(start as usize..end as usize)).await;
-                }
+                Content::Whole(bytes) => return Parts::write(bytes, first, path, range).await,
             };
             let mut opening = Vec::new();
             for sftp in self.host.sessions() {
@@ -270,9 +264,15 @@ impl Fill for Sending<'_> {
                 handles[index % handles.len()].write_once(offset, &data)
             };
             let pump = self.copier.pump(source, start..end, first.sftp.write_chunk, write);
-            self.was_touched.store(pump.await?, Relaxed);
+            self.was_touched.fetch_or(pump.await?, Relaxed);
             try_join_all(others.iter().map(Handle::close)).await.map(drop)
         })
+    }
+}
+
+impl Fill for Sending<'_> {
+    fn fill<'a>(&'a self, file: &'a Handle, path: &'a str) -> BoxFuture<'a, Result<()>> {
+        self.write(file, path, self.start..self.size())
     }
 
     fn watchdog(&self) -> &Watchdog {
