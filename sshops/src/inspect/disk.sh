@@ -7,8 +7,8 @@ if [ -z "$target" ]; then
         $2 > 0 && match($0, /[0-9]+% +\//) {
             mount = substr($0, RSTART + RLENGTH - 1)
             if ($1 !~ /^\/dev\/sr/ && (mount == "/dev/shm" || mount !~ /^\/(dev|sys|proc|snap|var\/lib\/snapd\/snap|rom|run\/credentials)(\/|$)/))
-                print substr($0, RSTART) + 0, 9999 - length(mount), mount
-        }' | sort -k1,1nr -k2,2nr | while read -r _ _ mount; do [ ! -d "$mount" ] || { printf %s "$mount" && break; }; done)
+                printf "%03d%04d %s\n", substr($0, RSTART) + 0, 9999 - length(mount), mount
+        }' | sort -r | while read -r _ mount; do [ ! -d "$mount" ] || { printf %s "$mount" && break; }; done)
     target=${target:-/}
 fi
 require_path "$target"
@@ -22,12 +22,13 @@ largest() {
 }
 
 folders() { du -xk -d 4 "$target" 2>&1 | largest 200; }
-files() { find "$target" -xdev -type f -size +2047 "$@" -exec du -k {} + 2>/dev/null | largest 8; }
+# OpenWrt's find has no "-exec +". Given no name, du would measure the folder.
+files() { find "$target" -xdev -type f -size +2047 "$@" -print0 2>/dev/null | xargs -0 sh -c '[ $# = 0 ] || exec du -k "$@"' sh 2>/dev/null | largest 8; }
 
 deleted() {
     [ -d /proc/self/fd ] || missing "there is no /proc"
     is_root || echo "! only this user's processes are seen without sudo"
-    device=$(stat -c %d .) || return
+    device=$(stat -c %d . 2>/dev/null) || missing "the host has no stat"
     ls -l /proc/[0-9]*/fd/ 2>/dev/null | awk '
         /^\/proc\/.*:$/ { folder = substr($0, 1, length($0) - 1) }
         / -> \/.* \(deleted\)$/ && !/ -> \/memfd:/ { sub(/ -> .*/, ""); print folder $NF }' |
@@ -39,9 +40,11 @@ deleted() {
         done
 }
 
+mount_of() { df -Pk "$1" 2>/dev/null | awk 'NR == 2 { print $1, $2 }'; }
+
 reclaimable() {
     for folder in /var/log/journal /run/log/journal /var/lib/docker /var/lib/containers /var/cache /var/tmp /var/crash "$HOME/.cache"; do
-        [ ! -d "$folder" ] || [ "$(stat -c %d "$folder")" != "$(stat -c %d .)" ] || du -xsk "$folder" 2>/dev/null
+        [ ! -d "$folder" ] || [ "$(mount_of "$folder")" != "$(mount_of .)" ] || du -xsk "$folder" 2>/dev/null
     done
     return 0
 }

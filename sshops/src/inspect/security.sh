@@ -64,7 +64,7 @@ failed_logins() {
         need_journal
         set -- journalctl -q --no-pager -o cat --since -24h -t sshd -t sshd-session -t dropbear
     else
-        for log in /var/log/auth.log /var/log/secure /var/log/messages ""; do [ ! -e "$log" ] || break; done
+        for log in /var/log/auth.log /var/log/authlog /var/log/secure /var/log/messages ""; do [ ! -e "$log" ] || break; done
         [ "$log" ] || missing "there is no log of logins"
         [ -r "$log" ] || missing "$log needs sudo"
         set -- tail -n 100000 "$log"

@@ -32,7 +32,7 @@ inode_of() { ls -Li "$1" 2>/dev/null | sed -n '1s/^ *\([0-9]*\).*/\1/p'; }
 follow_file() {
     size=$2 partial="" inode=$(inode_of "$1")
     exec 4<"$1" 5</dev/null
-    [ $(($(wc -c <"$1"))) -lt $size ] || dd bs=1 skip=$size count=0 <&4 2>/dev/null
+    [ $(($(wc -c <"$1"))) -lt $size ] || dd bs=1 skip=$size count=0 <&4 >/dev/null 2>&1
     while :; do
         # After a rotation, the writer stays with the old file until it is told of the new one.
         drain <&5

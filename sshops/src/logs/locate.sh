@@ -9,7 +9,7 @@ record() { printf '%s\000%s\000%s\000' "$@"; }
 is_binary() {
     case $1 in *.gz | *.bz2 | *.xz | *.zst | *.Z | *.lz4) return 1 ;; *.journal | *.journal~ | */lastlog | */faillog) return 0 ;; esac
     # A log that was truncated under its writer starts with nothing but NULs.
-    nuls=$(head -c 512 "$1" | tr -d -c '\000' | wc -c)
+    nuls=$(dd if="$1" bs=512 count=1 2>/dev/null | tr -d -c '\000' | wc -c)
     [ $nuls -gt 0 ] && [ $nuls -lt 512 ]
 }
 

@@ -68,7 +68,7 @@ bisect() {
     while [ $((high - low)) -gt 4 ]; do
         middle=$(((low + high) / 2))
         case $(dd if="$1" bs=$block skip=$middle count=4 2>/dev/null | awk -v written=$written -v utc=$2 -v wall=$3 "$times"'
-            NR > 1 && (t = stamp($0)) >= 0 { print t < (zoned ? utc : wall) + 0 ? "early" : "late"; exit }') in
+            NR > 1 && (t = stamp($0)) >= 0 { print (t < (zoned ? utc : wall) + 0 ? "early" : "late"); exit }') in
         early) low=$middle ;;
         late) high=$middle ;;
         *) break ;;
@@ -90,9 +90,9 @@ read_plain() {
         [ $end -le $size ] || end=$size
         [ $end -ge $((from * block)) ] || from=0 end=$size
     fi
-    # A reader that head cuts off is ended by a signal, which is no failure.
+    # A reader that is cut off is ended by a signal, which is no failure.
     { dd if="$1" bs=$block skip=$from 2>/dev/null; [ $? != 1 ] || problem "it could not be read to its end"; } |
-        head -c $((end - from * block)) | tr -d '\000' | in_window | sift
+        first_bytes $((end - from * block)) | tr -d '\000' | in_window | sift
 }
 
 read_file() {

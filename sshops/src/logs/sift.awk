@@ -30,8 +30,8 @@ match($0, /^[0-9]+[-:]/) {
 END {
     for (i = n > room ? n - room + 1 : 1; i <= n; i++) {
         line = substr(kept[i % room], 2)
-        printf "%s %.0f %.600s\n", substr(kept[i % room], 1, 1) == "1" ? "M" : "C", utc(line), line
+        printf "%s %.0f %.600s\n", (substr(kept[i % room], 1, 1) == "1" ? "M" : "C"), utc(line), line
     }
     for (key in counts) printf "K %.0f %s\t%s\n", counts[key], key, examples[key]
-    printf "N %.0f \n", total == "" ? count : total
+    printf "N %.0f \n", (total == "" ? count : total)
 }

@@ -1,6 +1,9 @@
 //! Our own scripts on hosts whose tools are not GNU's.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use sshops::change::State;
+use sshops::inspect::Topic;
 use sshops::jobs::JobState;
 use sshops::terminal::TerminalState;
 use sshops_testkit::Builder;
@@ -84,5 +87,45 @@ async fn health_finds_the_disks() {
         let server = start!(options);
         let disks = snow(&server).await.health().await.unwrap().disks.unwrap();
         assert!(disks.iter().any(|disk| disk.mount == "/"), "{disks:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_large_log_is_sifted_by_time() {
+    let line = |at: u32| {
+        format!("2024-05-01T{:02}:{:02}:{:02}Z event {at}\n", at / 3600, at / 60 % 60, at % 60)
+    };
+    for options in hosts() {
+        let server = start!(options);
+        put(server.home().join("logs/app.log"), 0o644, String::from_iter((0..40_000).map(line)));
+        let logs = snow(&server).await.logs().path("logs");
+        let at = |seconds: u64| UNIX_EPOCH + Duration::from_secs(1_714_521_600 + seconds);
+        let found = logs.since(at(20_000)).until(at(20_009)).summary().await.unwrap();
+        assert_eq!(found.matches, 10, "{found:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_search_obeys_gitignore() {
+    for options in hosts() {
+        let server = start!(options);
+        for (name, content) in
+            [(".gitignore", "built\n"), ("built", "word\n"), ("source", "word\n")]
+        {
+            put(server.home().join("app").join(name), 0o644, content);
+        }
+        let found = snow(&server).await.fs().search("word", "app").gitignore().await.unwrap();
+        assert_eq!(found.matches.len(), 1, "{found:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_largest_file_is_found() {
+    for options in hosts() {
+        let server = start!(options);
+        put(server.home().join("data/large"), 0o644, noise(2 << 20));
+        let seen = snow(&server).await.inspect(Topic::Disk).target("data").await.unwrap();
+        let files = seen.disk.unwrap().files.unwrap();
+        assert!(files[0].path.ends_with("/data/large"), "{files:?}");
     }
 }

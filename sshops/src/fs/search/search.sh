@@ -38,6 +38,7 @@ said=$(echo | grep $flags -e "$bytes" 2>&1 >/dev/null)
 [ -z "$utf8" ] || { echo | LC_ALL=$utf8 grep $flags -e "$pattern" >/dev/null 2>&1; [ $? -lt 2 ]; } || utf8=
 
 # Usage: sh -c "$worker" sh MODE FILE...
+# It prints to descriptor 3, which each call opens: ksh passes on none that exec has opened.
 worker='export LC_ALL=C
 exec >&3
 show() {
@@ -86,12 +87,11 @@ compressed) printf "F %s\000" "$@" ;;
 esac
 exit 0'
 export pattern bytes locale_use flags limit around utf8 named
-exec 3>&1
 
 require_path "$path"
 if [ ! -d "$path" ]; then
     [ -f "$path" ] || fail invalid_input "it is a FIFO, device or socket. Use a command for it"
-    sh -c "$worker" sh each "$path" || fail io "the search could not be started"
+    sh -c "$worker" sh each "$path" 3>&1 || fail io "the search could not be started"
     succeed
 fi
 cd "$path" || fail permission_denied "permission denied. Use sudo"
@@ -140,12 +140,12 @@ judge() {
     *) fail io "find did not finish" ;;
     esac
 }
-put_off=$(walk .)
+{ put_off=$(walk .); } 3>&1
 judge $?
 IFS="
 "
 set -- $put_off
 unset IFS
 last=
-[ $# = 0 ] || { walk "$@"; judge $?; }
+[ $# = 0 ] || { walk "$@" 3>&1; judge $?; }
 succeed
