@@ -42,7 +42,8 @@ impl Drop for Staged {
 
 impl Staged {
     fn seal(&self) -> Option<()> {
-        let (path, arrived) = (self.path.as_ref()?, lock(self.arrived.as_ref()?));
+        let (path, mut arrived) = (self.path.as_ref()?, lock(self.arrived.as_ref()?));
+        arrived.is_final = true;
         self.file.set_len(arrived.length).ok()?;
         std::fs::rename(path, local::path(&arrived.sealed(&local::text(path))?).ok()?).ok()
     }
@@ -164,8 +165,13 @@ impl Copier<'_> {
             let turn = file.lock().await;
             let (file, arrived) = (turn.clone(), arrived.cloned());
             let write = move || {
+                let mut arrived = arrived.as_deref().map(lock);
+                // This thread can outlive the download, and would spoil the seal.
+                if arrived.as_ref().is_some_and(|arrived| arrived.is_final) {
+                    return Ok(());
+                }
                 sys::fs::write_all_at(&file, &data, offset)?;
-                arrived.inspect(|arrived| lock(arrived).add(offset, &data));
+                arrived.iter_mut().for_each(|arrived| arrived.add(offset, &data));
                 Ok(())
             };
             blocking(write).await.map_err(|error| unwritable(local, error))

@@ -100,6 +100,8 @@ impl Blocks {
 #[derive(Default)]
 pub(super) struct Arrived {
     pub length: u64,
+    /// The file has been sealed, and takes no more.
+    pub is_final: bool,
     checksum: crc32fast::Hasher,
     /// Pieces behind a gap, by offset. There are no more than were asked for at once.
     early: HashMap<u64, (u64, crc32fast::Hasher)>,
