@@ -243,10 +243,7 @@ impl<'a> Launch<'a> {
                     "start" => return Ok(Launched::Running),
                     _ => {}
                 },
-                Item::Granted(false)
-                    if !self.process.lease().connection.software.contains("OpenSSH")
-                        && !self.process.lease().connection.is_dropbear() =>
-                {
+                Item::Granted(false) if !self.process.lease().connection.is_sshd() => {
                     bail!(Unsupported, "the server refuses to run commands. A terminal may work")
                 }
                 Item::Granted(false) => bail!(
@@ -274,7 +271,8 @@ impl<'a> Launch<'a> {
     fn has_answered(&self, granted: bool) -> bool {
         let (framed, connection) = (&self.process.framed, &self.process.lease().connection);
         let has_spoken = !framed.noise.excerpt().is_empty();
-        let is_device = !connection.software.contains("OpenSSH") && !connection.is_dropbear();
+        // Through the user's own ssh master, the version line is not known.
+        let is_device = !connection.software.is_empty() && !connection.is_sshd();
         is_device && (has_spoken || granted && framed.duplex.closed_without_status)
     }
 

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use super::attrs::FileType;
 use super::handle::OpenMode;
-use super::open::runs_subsystems;
 use super::session::Sftp;
 use crate::error::{ErrorKind, Result, bail};
 use crate::exec::{self, Script};
@@ -64,7 +63,7 @@ impl Sftp {
             Some(home) => Some(home.clone()),
             None => match exec::facts(&self.peer).await? {
                 Some(facts) => Some(facts.home.clone()),
-                None if runs_subsystems(&self.member) => self.home_in_passwd().await,
+                None if self.member.connection.is_sshd() => self.home_in_passwd().await,
                 // Such a server's users need not be the system's.
                 None => None,
             },

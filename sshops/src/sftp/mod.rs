@@ -21,7 +21,6 @@ pub(crate) use attrs::{Attrs, Change};
 pub(crate) use express::Express;
 pub(crate) use handle::{Handle, OpenMode};
 pub(crate) use mounts::mount_points_in;
-pub(crate) use open::runs_subsystems;
 pub(crate) use resolve::Target;
 pub(crate) use session::Sftp;
 pub(crate) use settle::{Wanted, worked};

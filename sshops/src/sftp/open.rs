@@ -165,7 +165,7 @@ impl Sftp {
         let ask_limits = || ask(Request::extended(LIMITS));
         // Behind sshd these follow the greeting at once, which saves a round trip. Only an extension
         // that the server then names is waited for. ProFTPD names home-directory and never answers.
-        let early = runs_subsystems(lease).then(|| {
+        let early = lease.connection.is_sshd().then(|| {
             (ask_start(), ask(Request::extended(HOME_DIRECTORY).bytes(user)), ask_limits())
         });
         let extensions = tokio::select! {
@@ -223,12 +223,6 @@ impl Sftp {
             _lease: None,
         })
     }
-}
-
-/// Whether the server starts a process, through the shell, for each SFTP session.
-/// A second one can break ProFTPD's first.
-pub(crate) fn runs_subsystems(member: &Member) -> bool {
-    member.connection.software.contains("OpenSSH") || member.connection.is_dropbear()
 }
 
 /// An rc file that reads its input takes the greeting, and the server then waits for ever. That shows

@@ -165,6 +165,11 @@ impl Connection {
         if let Carrier::Kept(relay) = &self.carrier { Some(relay) } else { None }
     }
 
+    /// OpenSSH or dropbear: it has the system's accounts, and starts their shell for each session.
+    pub fn is_sshd(&self) -> bool {
+        self.software.contains("OpenSSH") || self.is_dropbear()
+    }
+
     pub fn is_dropbear(&self) -> bool {
         self.software.contains("dropbear")
     }

@@ -9,7 +9,7 @@ use tokio::sync::SetOnce;
 use crate::error::Result;
 use crate::fs::context::Fs;
 use crate::fs::watchdog::Watchdog;
-use crate::sftp::{Attrs, Express, Sftp, runs_subsystems};
+use crate::sftp::{Attrs, Express, Sftp};
 
 /// OpenSSH's programs copy a session's whole backlog each time that it grows, so several short
 /// queues cost the host far less than one long one.
@@ -71,9 +71,10 @@ impl Remote {
         let (more, express) = (Helpers::new(), Helpers::new());
         let helpers = async {
             // Under sudo the first session goes alone, since it may have to ask for a password.
+            // So it does on other servers: a second one can break ProFTPD's first.
             if !matches!(need, Need::Nothing)
                 && fs.elevation.is_none()
-                && Box::pin(fs.peer().connection()).await.is_ok_and(|it| runs_subsystems(&it))
+                && Box::pin(fs.peer().connection()).await.is_ok_and(|it| it.connection.is_sshd())
             {
                 start(fs, need, &more, &express);
             }
