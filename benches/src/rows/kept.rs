@@ -14,6 +14,8 @@ use crate::line::{Line, Target, Unit};
 use crate::rig::{Rig, run, run_expecting};
 use crate::samples::{Samples, in_turn};
 
+type Timed<'a> = &'a mut dyn FnMut() -> Result<f64>;
+
 /// The keeper ends with the row's server.
 fn sshops(rig: &Rig, args: &[&str]) -> Command {
     let mut command = rig.sshops();
@@ -55,7 +57,7 @@ pub fn round_trips(rig: &Rig) -> Result<Vec<Line>> {
         ensure!(fs::read_to_string(rig.remote("other"))? == content, "the file was not written");
         Ok(seconds)
     };
-    let cases: [(&str, f64, &mut dyn FnMut() -> Result<f64>); 5] = [
+    let cases: [(&str, f64, Timed<'_>); 5] = [
         ("exec", 1.0, &mut || printing(&["exec", HOST, "echo ok"], "ok\n")),
         ("stat", 1.0, &mut || printing(&["stat", HOST, "file"], "4096")),
         ("read", 2.0, &mut || printing(&["read", HOST, "file"], &content)),
