@@ -188,6 +188,12 @@ impl Server {
         tools::run(self.sandbox.command("/bin/sh").args(["-ec", script]))
     }
 
+    /// A path by which this process reaches the absolute `path` as the server's mounts show it.
+    pub fn seen_inside(&self, path: &Path) -> PathBuf {
+        let root = self.sandbox.holder.map(|pid| format!("/proc/{pid}/root"));
+        format!("{}{}", root.unwrap_or_default(), path.display()).into()
+    }
+
     /// Waits until remote commands have put `count` process ids into `~/pids`.
     #[track_caller]
     pub fn pids(&self, count: usize) -> Vec<u32> {

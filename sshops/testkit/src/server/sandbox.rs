@@ -28,7 +28,7 @@ pub(super) fn can_unshare() -> bool {
 pub(super) struct Sandbox {
     supervisor: Child,
     /// A process in the mount namespace, if there is one.
-    holder: Option<u32>,
+    pub holder: Option<u32>,
     /// The holder is systemd, with every namespace of its own.
     systemd: bool,
     environment: Vec<(&'static str, OsString)>,
