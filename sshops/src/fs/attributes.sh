@@ -6,6 +6,8 @@ export LC_ALL=C
 
 # Usage: decode TEXT. Sets $decoded to what printf %b makes of it, final line breaks included.
 decode() {
+    decoded=$1
+    case $1 in *\\*) ;; *) return ;; esac
     decoded=$(printf "%b." "$1") || fail io "a path could not be read"
     decoded=${decoded%.}
 }
