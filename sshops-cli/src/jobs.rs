@@ -85,6 +85,9 @@ pub async fn run(context: &Context, command: JobCommand) -> Result<u8> {
             };
             let report = Recorder::plain(&WORDING).job(&find(job).await?, query).await?;
             context.show(&report, |out| writeln!(out, "{}", report.notes.join("\n")))?;
+            if report.matched != Some(true) && !context.json {
+                output::note(format!("job {} {}", report.info.id, job_summary(&report.info)));
+            }
             Ok((report.matched != Some(true)).into())
         }
         JobCommand::Wait { job, wait_for: None } => {
