@@ -7,6 +7,7 @@ mod changes;
 mod diagnosis;
 mod exec;
 mod files;
+mod guide;
 mod hosts;
 mod jobs;
 mod kept;
