@@ -11,6 +11,7 @@ mod guide;
 mod hosts;
 mod jobs;
 mod kept;
+mod logins;
 mod manual;
 mod released;
 mod setup;

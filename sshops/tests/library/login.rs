@@ -7,13 +7,13 @@ use sshops_testkit::{Agent, keygen, tool};
 
 use crate::support::*;
 
-fn key(server: &Server, name: &str, args: &[&str]) -> PathBuf {
+pub fn key(server: &Server, name: &str, args: &[&str]) -> PathBuf {
     let path = server.dir().join(name);
     keygen(&path, args);
     path
 }
 
-fn authorize(server: &Server, key: &Path) {
+pub fn authorize(server: &Server, key: &Path) {
     std::fs::write(server.authorized_keys(), read(key.with_extension("pub"))).unwrap();
 }
 
