@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use russh::keys::ssh_key::Fingerprint;
 use russh::keys::ssh_key::public::KeyData;
-use russh::keys::{HashAlg, PublicKey, decode_secret_key};
+use russh::keys::{HashAlg, PublicKey};
 
 use super::pem;
 use crate::error::{Result, bail, err};
@@ -23,7 +23,7 @@ impl PrivateKey {
     /// Reads the text of a key that has no passphrase.
     pub fn parse(text: impl AsRef<str>) -> Result<Self> {
         let text = private_key_text(text.as_ref())?;
-        match decode_secret_key(text, None) {
+        match pem::decode(text) {
             Ok(key) => Self::new(key),
             Err(error) if pem::is_encrypted(text, &error) => {
                 bail!(InvalidInput, "the private key has a passphrase. Use PrivateKey::decrypt")
@@ -41,7 +41,7 @@ impl PrivateKey {
     /// or more, so do it once for all hosts.
     pub fn decrypt(text: impl AsRef<str>, passphrase: &Secret) -> Result<Self> {
         let text = private_key_text(text.as_ref())?;
-        match decode_secret_key(text, None) {
+        match pem::decode(text) {
             Err(error) if pem::is_encrypted(text, &error) => {
                 if !pem::can_decrypt(text) {
                     let why = pem::UNKNOWN_CIPHER;

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use cbc::cipher::block_padding::Pkcs7;
 use cbc::cipher::{BlockCipherDecrypt, BlockModeDecrypt, KeyInit, KeyIvInit};
 use der::asn1::{AnyRef, ObjectIdentifier};
-use der::{Decode, Tag, Tagged};
+use der::{Decode, Encode, Tag, Tagged};
 use ring::pbkdf2;
 use russh::keys::{PrivateKey, decode_secret_key};
 use zeroize::Zeroizing;
@@ -184,12 +184,49 @@ pub(crate) fn can_decrypt(text: &str) -> bool {
     !text.contains("BEGIN DSA") && (Sealed::parse(text).is_some() || uses_scrypt() == Some(true))
 }
 
+/// Reads a key that has no passphrase.
+pub(crate) fn decode(text: &str) -> Result<PrivateKey, russh::keys::Error> {
+    decode_secret_key(text, None).or_else(|error| without_sign_byte(text).ok_or(error))
+}
+
 /// `None` for a wrong passphrase.
 pub(crate) fn decrypt(text: &str, passphrase: &str) -> Option<PrivateKey> {
     let Some(sealed) = Sealed::parse(text) else {
-        return decode_secret_key(text, Some(passphrase)).ok();
+        return match decode_secret_key(text, Some(passphrase)) {
+            Ok(key) => Some(key),
+            Err(_) => with_whole_block_of_padding(text, passphrase),
+        };
     };
     let begin = text.lines().find(|line| is_begin(line))?.trim_end().replace("ENCRYPTED ", "");
-    let plain = Zeroizing::new(BASE64.encode(sealed.open(passphrase.as_bytes())?));
-    decode_secret_key(&Zeroizing::new(format!("{begin}\n{}\n", *plain)), None).ok()
+    decode(&armoured(&begin, &sealed.open(passphrase.as_bytes())?)).ok()
+}
+
+fn armoured(begin: &str, body: &[u8]) -> Zeroizing<String> {
+    Zeroizing::new(format!("{begin}\n{}\n", *Zeroizing::new(BASE64.encode(body))))
+}
+
+/// PuTTYgen writes the number in an ECDSA key as a signed one, which can make it a byte too long.
+fn without_sign_byte(text: &str) -> Option<PrivateKey> {
+    let der = Zeroizing::new(body(text)?);
+    let mut fields = fields(AnyRef::from_der(&der).ok()?)?;
+    let number = fields.get(1)?.value().strip_prefix(&[0])?;
+    fields[1] = AnyRef::new(Tag::OctetString, number).ok()?;
+    let mended = Zeroizing::new(fields.to_der().ok()?);
+    decode_secret_key(&armoured("-----BEGIN EC PRIVATE KEY-----", &mended), None).ok()
+}
+
+/// PuTTYgen pads OpenSSH's format even where the last block is full. russh takes that only in a
+/// key without a passphrase, so this makes it one.
+fn with_whole_block_of_padding(text: &str, passphrase: &str) -> Option<PrivateKey> {
+    let locked = PrivateKey::from_openssh(text.as_bytes()).ok()?;
+    let (key, iv) = locked.kdf().derive_key_and_iv(locked.cipher(), passphrase).ok()?;
+    let mut private = Zeroizing::new(locked.key_data().encrypted()?.to_vec());
+    locked.cipher().decrypt(&key, &iv, &mut private, None).ok()?;
+    // No cipher, no key derivation, no options for that, and one key (PROTOCOL.key).
+    let header = b"openssh-key-v1\0\0\0\0\x04none\0\0\0\x04none\0\0\0\0\0\0\0\x01";
+    let mut file = Zeroizing::new(header.to_vec());
+    for part in [&locked.public_key().to_bytes().ok()?, &*private] {
+        file.extend(u32::try_from(part.len()).ok()?.to_be_bytes().iter().chain(part));
+    }
+    PrivateKey::from_bytes(&file).ok()
 }

@@ -165,8 +165,11 @@ impl Supervisor {
     /// OpenSSH sends every exit status, so a channel that it closes without one has been quiet for
     /// longer than `ChannelTimeout`. The command runs on, with nobody to read it.
     fn hit_channel_timeout(&self, process: &Process) -> bool {
-        let is_openssh = process.lease().connection.software.contains("OpenSSH");
-        is_openssh && !process.raw && !self.spec.is_terminal
+        let connection = &process.lease().connection;
+        // The user's `ControlMaster` drops the status of a command that a signal ends.
+        let gives_every_status =
+            connection.software.contains("OpenSSH") && !connection.is_borrowed();
+        gives_every_status && !process.raw && !self.spec.is_terminal
     }
 
     /// Moves input and output and serves sudo, until the command ends or has to be stopped.

@@ -210,7 +210,8 @@ fn notes<S: Store>(finished: &Finished<S>, output: &Output, wording: &Wording) -
     match output.status() {
         Status::TimedOut if closed.is_some() => notes.push(time_out_text(output)),
         Status::Lost if closed.is_some() => notes.push(format!(
-            "the command {}. Many devices never send one: go by the output",
+            "the command {}. Many devices never send one, nor does a ControlMaster after a \
+             signal: go by the output",
             closed.unwrap_or_default()
         )),
         Status::TimedOut => {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use russh::keys::agent::client::AgentClient;
 use russh::keys::agent::{AgentIdentity, AgentSessionBinding};
 use russh::keys::ssh_key::public::KeyData;
-use russh::keys::{Certificate, HashAlg, PrivateKey, PublicKey, decode_secret_key};
+use russh::keys::{Certificate, HashAlg, PrivateKey, PublicKey};
 use zeroize::Zeroizing;
 
 use super::agent;
@@ -294,7 +294,7 @@ fn read_private(path: &Path, keyring: &Keyring) -> Result<(Option<KeyData>, Hold
         return Err(fault(&"it is open to other users; run chmod 600 on it"));
     }
     let (public, holder) =
-        match keyring.get(&text).map_or_else(|| decode_secret_key(&text, None).map(Arc::new), Ok) {
+        match keyring.get(&text).map_or_else(|| pem::decode(&text).map(Arc::new), Ok) {
             Ok(key) => (Some(key.public_key().key_data().clone()), Holder::Memory(key)),
             Err(error) if !pem::is_encrypted(&text, &error) => {
                 return Err(Unusable::NeedsSsh(error.to_string()));

@@ -103,3 +103,22 @@ async fn its_end_is_never_a_commands_success() {
     assert_eq!(*running.wait().await.unwrap().status(), Status::Lost);
     fails(host.shell("true").await, ErrorKind::Auth, &[]);
 }
+
+#[tokio::test]
+async fn a_command_that_a_signal_ends_has_no_status() {
+    let server = Server::start();
+    let _master = sole_login(&server);
+    assert_eq!(*snow(&server).await.shell("kill -9 $$").await.unwrap().status(), Status::Lost);
+}
+
+#[tokio::test]
+async fn a_terminal_follows_a_resize() {
+    let server = Server::start();
+    let _master = sole_login(&server);
+    let script = r#"echo $$ >pids; until [ "$(stty size)" = "50 120" ]; do sleep 0.05; done"#;
+    let command = snow(&server).await.shell(script).pty(sshops::Pty::interactive("xterm", 80, 24));
+    let running = command.timeout(LONG).spawn().await.unwrap();
+    pids(&server, 1).await;
+    running.resize(120, 50).await;
+    running.wait().await.unwrap().check().unwrap();
+}

@@ -19,8 +19,20 @@ async fn older_key_files_open_with_their_passphrase() {
         return sshops_testkit::skip("puttygen or openssl is missing");
     }
     let server = Server::start();
-    let [rsa, ecdsa] = [("rsa", "2048"), ("ecdsa", "256")]
-        .map(|(kind, bits)| key(&server, kind, &["-t", kind, "-b", bits, "-m", "PEM"]));
+    let rsa = key(&server, "rsa", &["-t", "rsa", "-b", "2048", "-m", "PEM"]);
+    // PuTTYgen writes every second ECDSA key with a sign byte.
+    let has_sign_byte = |key: &std::path::PathBuf| {
+        let export = format!(
+            "puttygen {0} -o {0}.putty -O private-openssh; openssl asn1parse -in {0}.putty",
+            key.display()
+        );
+        server.inside(&export).contains("l=  33")
+    };
+    let ecdsa = (0..64)
+        .map(|index| key(&server, &format!("ecdsa{index}"), &["-t", "ecdsa"]))
+        .find(has_sign_byte)
+        .unwrap();
+    server.inside(&format!("ssh-keygen -p -N '' -m PEM -f {}", ecdsa.display()));
     let ed25519 = key(&server, "ed25519", &[]);
     let pkcs8 = "openssl pkcs8 -topk8 -passout pass:sesame";
     let putty = "echo sesame >phrase; puttygen -P --new-passphrase phrase $in -o out -O";
@@ -33,7 +45,9 @@ async fn older_key_files_open_with_their_passphrase() {
         (&rsa, format!("{putty} private-openssh")),
         (&ecdsa, format!("{putty} private-openssh")),
         (&rsa, format!("{putty} private-openssh-new")),
-        (&ed25519, format!("{putty} private-openssh-new")),
+        // A comment of this length fills the last block.
+        (&ed25519, format!("{putty} private-openssh-new -C thirteen-long")),
+        (&ecdsa, "cp $in.putty out".to_owned()),
         (&ed25519, "puttygen $in -o out -O private-openssh-new".to_owned()),
     ]
     .into_iter()
