@@ -29,6 +29,8 @@ pub(crate) enum Source {
 
 pub(crate) struct Credentials {
     pub refusals: Refusals,
+    /// For what is to be remembered from one run to the next.
+    pub state_dir: PathBuf,
     ssh_dir: PathBuf,
     source: Option<Source>,
     prompter: Option<Arc<dyn Prompter>>,
@@ -41,8 +43,10 @@ pub(crate) struct Credentials {
 
 impl Credentials {
     pub fn new(home: &Path, source: Option<Source>, prompter: Option<Arc<dyn Prompter>>) -> Self {
+        let state_dir = home.join(".local/state/sshops");
         Self {
-            refusals: Refusals::new(home),
+            refusals: Refusals::new(&state_dir),
+            state_dir,
             ssh_dir: home.join(".ssh"),
             source,
             prompter,

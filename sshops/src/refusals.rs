@@ -31,8 +31,8 @@ pub(crate) struct Refusals {
 }
 
 impl Refusals {
-    pub fn new(home: &Path) -> Self {
-        Self { directory: home.join(".local/state/sshops/refused"), verdicts: Mutex::default() }
+    pub fn new(state_dir: &Path) -> Self {
+        Self { directory: state_dir.join("refused"), verdicts: Mutex::default() }
     }
 
     /// If `password` has been refused: the rest of a sentence that says so.

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Peer;
+use super::detours::Detour;
 use crate::config::{Route, Transport};
 use crate::error::{Effect, Error, ErrorKind, Result, err};
-use crate::known_hosts::{KnownHosts, ServerKey};
+use crate::known_hosts::{self, KnownHosts, ServerKey};
+use crate::sys;
 use crate::transport::{
     self, Accepted, Attempt, Connection, Endpoint, Failure, Greeted, Link, Means, Stream, openssh,
 };
@@ -28,17 +30,7 @@ impl Peer {
         let Some(socket) = self.live_master().await else { return self.log_in(None).await };
         let _room = self.pool.budget.reserve(self).await;
         let mut dialler = Dialler::new(self, self.route.unattended());
-        let connection = match dialler.log_in().await {
-            Err(error) if matches!(error.kind(), ErrorKind::Auth | ErrorKind::Connect) => {
-                let why = "since a login of our own would need a person, or is refused";
-                tracing::debug!("{}: {error}", self.route.label);
-                dialler
-                    .attempt
-                    .switch_transport(&format!("the ControlMaster at {}, {why}", socket.display()));
-                Ok(openssh::borrow(socket, &self.route.host, dialler.seen.take()))
-            }
-            result => result,
-        };
+        let connection = dialler.log_in_or_borrow(socket).await;
         dialler.finish(connection)
     }
 
@@ -137,7 +129,40 @@ impl<'a> Dialler<'a> {
         let is_forced = host.transport == Transport::Ssh;
         (host.for_ssh.needed_for.clone())
             .or_else(|| is_forced.then(|| "the transport setting".to_owned()))
-            .or_else(|| lock(&self.peer.pool.needs_ssh).get(&self.route).cloned())
+            .or_else(|| self.detour_by_ssh()?.recall())
+    }
+
+    /// The note on what `ssh` was needed for, unless that is no open question.
+    fn detour_by_ssh(&self) -> Option<Detour> {
+        let state_dir = &self.peer.pool.credentials.state_dir;
+        (self.route.host.transport == Transport::Auto).then(|| Detour::new(state_dir, &self.route))
+    }
+
+    /// A login that needs no person, or else the user's master at `socket`.
+    async fn log_in_or_borrow(&mut self, socket: &Path) -> Result<Connection> {
+        let route = self.route.clone();
+        let master = socket.metadata().as_ref().map(sys::fs::stamp).ok();
+        let situation = (&route, master, known_hosts::stamp(&route.host));
+        let detour = Detour::new(&self.peer.pool.credentials.state_dir, &situation);
+        let (key, software) = match detour.recall() {
+            Some(software) => (None, software),
+            None => match self.log_in().await {
+                Err(error) if matches!(error.kind(), ErrorKind::Auth | ErrorKind::Connect) => {
+                    tracing::debug!("{}: {error}", route.label);
+                    let (key, software) = self.seen.take().unzip();
+                    let software = software.unwrap_or_default();
+                    // Doubts about the key must come up again.
+                    if key.as_ref().is_none_or(|key| key.verified) {
+                        detour.note(&software);
+                    }
+                    (key, software)
+                }
+                result => return result,
+            },
+        };
+        let why = "since a login of our own would need a person, or is refused";
+        self.attempt.switch_transport(&format!("the ControlMaster at {}, {why}", socket.display()));
+        Ok(openssh::borrow(socket, &route.host, key, software))
     }
 
     async fn log_in(&mut self) -> Result<Connection> {
@@ -149,9 +174,17 @@ impl<'a> Dialler<'a> {
                 Err(failure) => return Err(failure.into_error()),
             },
         };
-        lock(&self.peer.pool.needs_ssh).remove(&self.route);
-        self.switch_to_ssh(&what, lack.clone()).await?;
-        let connection = Box::pin(self.log_in_by_ssh()).await.map_err(|error| match lack {
+        let by_ssh = async {
+            self.switch_to_ssh(&what, lack.clone()).await?;
+            Ok(Box::pin(self.log_in_by_ssh()).await)
+        };
+        let result: Result<Result<Connection>> = by_ssh.await;
+        match (&result, self.detour_by_ssh()) {
+            (Ok(Ok(_)), Some(detour)) if lack.is_some() => detour.note(&what),
+            (Err(_) | Ok(Err(_)), Some(detour)) => detour.forget(),
+            _ => {}
+        }
+        result?.map_err(|error| match lack {
             // Ours names the keys that were tried, and why others were not.
             Some(ours) if ours.kind() == ErrorKind::Auth && error.kind() == ErrorKind::Auth => {
                 let hint = error.hint().or(ours.hint()).cloned();
@@ -159,9 +192,7 @@ impl<'a> Dialler<'a> {
                     .with_hint(hint)
             }
             _ => error,
-        })?;
-        lock(&self.peer.pool.needs_ssh).insert(self.route.clone(), what);
-        Ok(connection)
+        })
     }
 
     /// Fails if there is no `ssh` for `what`, with the built-in client's error if it has tried.

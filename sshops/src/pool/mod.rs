@@ -2,6 +2,7 @@
 
 pub(crate) mod budget;
 mod connect;
+mod detours;
 mod lend;
 mod member;
 mod peer;
@@ -64,8 +65,6 @@ pub(crate) struct Pool {
     budget: budget::Budget,
     keyring: Keyring,
     lender: Option<Box<dyn Lender>>,
-    /// The routes on which only `ssh` got in, and for what. The built-in client does not try first there.
-    needs_ssh: Mutex<HashMap<Arc<Route>, String>>,
     /// A peer lives while a handle or a connection needs it.
     peers: Mutex<HashMap<PeerKey, Weak<Peer>>>,
     lanes: AtomicU64,
@@ -93,7 +92,6 @@ impl Pool {
             connections: TaskTracker::new(),
             budget: Default::default(),
             keyring: Keyring::default(),
-            needs_ssh: Mutex::default(),
             peers: Mutex::default(),
             lanes: AtomicU64::new(1),
         })

@@ -122,3 +122,13 @@ async fn a_terminal_follows_a_resize() {
     running.resize(120, 50).await;
     running.wait().await.unwrap().check().unwrap();
 }
+
+#[tokio::test]
+async fn many_runs_make_one_failed_login() {
+    let server = Server::start();
+    let _master = sole_login(&server);
+    for _ in 0..3 {
+        works(&snow(&server).await).await;
+    }
+    assert_eq!(server.log().matches("Connection from").count(), 2);
+}

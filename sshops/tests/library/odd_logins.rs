@@ -48,7 +48,7 @@ async fn older_key_files_open_with_their_passphrase() {
         // A comment of this length fills the last block.
         (&ed25519, format!("{putty} private-openssh-new -C thirteen-long")),
         (&ecdsa, "cp $in.putty out".to_owned()),
-        (&ed25519, "puttygen $in -o out -O private-openssh-new".to_owned()),
+        (&ed25519, "puttygen -C plain $in -o out -O private-openssh-new".to_owned()),
     ]
     .into_iter()
     .enumerate()

@@ -245,3 +245,12 @@ async fn a_cut_link_loses_the_command_and_the_next_one_redials() {
     assert_eq!(*running.wait().await.unwrap().status(), Status::Lost);
     works(&host).await;
 }
+
+#[tokio::test]
+async fn only_the_first_run_tries_the_built_in_client() {
+    let server = start!(Server::builder().option(SNTRUP));
+    for _ in 0..3 {
+        works(&snow(&server).await).await;
+    }
+    assert_eq!(server.log().matches("Connection from").count(), 4);
+}

@@ -69,7 +69,9 @@ impl Log {
             (ErrorKind::HostKeyRevoked, "Ask the host's owner for a new key".to_owned())
         } else if has("Error checking host key") || has("bad configuration option") {
             (ErrorKind::Config, "Correct that in the SSH config".to_owned())
-        } else if has("Permission denied") || has("Too many authentication failures") {
+        } else if has("Too many authentication failures") {
+            (ErrorKind::Auth, "Set IdentitiesOnly yes and an IdentityFile for this host".to_owned())
+        } else if has("Permission denied") {
             let kerberos =
                 self.kerberos.as_ref().map(|why| format!("{why}; kinit gets a ticket. "));
             (

@@ -188,9 +188,10 @@ impl Login<'_> {
         }
         match &answer {
             Some(answer) => _ = self.unlocked.insert(prompt, answer.clone()),
-            None => self
-                .notes
-                .push(format!("the question {:?} was skipped: {NOBODY_ANSWERS}", prompt.trim())),
+            None => self.notes.push(format!(
+                "the question {:?} was skipped: {NOBODY_ANSWERS}, or use ssh-add",
+                prompt.trim()
+            )),
         }
         answer
     }

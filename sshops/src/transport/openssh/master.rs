@@ -29,15 +29,16 @@ pub(crate) async fn is_live(socket: &Path) -> bool {
     Control::connect(socket).await.is_ok()
 }
 
-/// The user's master at `socket` as a connection. `seen` is the host key and the version line
-/// that a handshake of our own has shown.
+/// The user's master at `socket` as a connection. The host `key` and the version line `software`
+/// are what a handshake of our own has shown, if any.
 pub(crate) fn borrow(
     socket: &Path,
     host: &HostConfig,
-    seen: Option<(Accepted, String)>,
+    key: Option<Accepted>,
+    software: String,
 ) -> Connection {
-    let (shared, (key, software)) = (Shared::new(), seen.unzip());
-    lock(&shared.facts).software = software.unwrap_or_default();
+    let shared = Shared::new();
+    lock(&shared.facts).software = software;
     shared.pulse.beat();
     let master = Master::new(socket.to_owned(), shared.clone());
     tokio::spawn(shared.ended.clone().run_until_cancelled_owned(watch(Arc::clone(&master.socket))));
