@@ -7,6 +7,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use sshops::frontend::{JobQuery, Optional, Recorder, job_summary, printable, timestamp};
 use sshops::jobs::{GetStatus, Job, JobInfo, JobState};
+use sshops::sys::terminal::Output as _;
 use sshops::{Command, Effect};
 
 use crate::args::{HostArg, Launch};
@@ -168,7 +169,7 @@ async fn show(context: &Context, job: &Job, offset: Option<u64>) -> Result<u8> {
     context.show(&(), |out| {
         output::fields(out, fields.map(|(name, value)| (name, vec![value])))?;
         writeln!(out)?;
-        out.write_all(&status.output)
+        out.write_all(&tokio::io::stdout().showable(&status.output))
     })
 }
 

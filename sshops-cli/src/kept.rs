@@ -52,7 +52,7 @@ pub fn wanted(cli: &Cli) -> sshops::Result<Option<KeepLogins>> {
     Ok(keeping(cli.persist, cli.verbose)?.filter(|_| !is_check))
 }
 
-/// `flag` wins over the variable. `None` if this program cannot find itself.
+/// `flag` wins over the variable. `None` if this program cannot find itself, or keep any login.
 pub fn keeping(flag: Option<Duration>, verbose: bool) -> sshops::Result<Option<KeepLogins>> {
     let text = std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy().into_owned();
     let bad = |why| Error::new(ErrorKind::Config, format!("{VARIABLE} is {text:?}: {why}"));
@@ -60,6 +60,15 @@ pub fn keeping(flag: Option<Duration>, verbose: bool) -> sshops::Result<Option<K
         None if !text.trim().is_empty() => Some(idle_time(&text).map_err(bad)?),
         flag => flag,
     };
+    if let Some(why) = sshops::sys::background::UNSUPPORTED {
+        return match time.filter(|time| !time.is_zero()) {
+            Some(_) => Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("{why}. Leave out --persist and {VARIABLE}"),
+            )),
+            None => Ok(None),
+        };
+    }
     let arguments = [KEEPER].into_iter().chain(verbose.then_some("--verbose"));
     let keep = std::env::current_exe().ok().map(|program| KeepLogins::by(program, arguments));
     Ok(keep.map(|keep| keep.with(time, KeepLogins::idle_time)))

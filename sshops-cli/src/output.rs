@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 use console::{Alignment, Term, measure_text_width, pad_str, style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, WeakProgressBar};
 use sshops::frontend::ErrorReport;
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use sshops::sys::terminal::Output;
+use tokio::io::AsyncWriteExt;
 
 pub fn is_terminal() -> bool {
     io::stdout().is_terminal()
@@ -112,7 +113,7 @@ pub fn error(report: &ErrorReport, json: bool) {
 }
 
 /// Writes a host's bytes as they are, at once.
-pub async fn pass_on(out: &mut (impl AsyncWrite + Unpin), data: &[u8]) -> io::Result<()> {
-    out.write_all(data).await?;
+pub async fn pass_on(out: &mut impl Output, data: &[u8]) -> io::Result<()> {
+    out.write_all(&out.showable(data)).await?;
     out.flush().await
 }

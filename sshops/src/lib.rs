@@ -31,7 +31,7 @@
 //!
 //! # Limits
 //!
-//! Everything runs on a Tokio runtime with I/O and time enabled, on a Unix-like system. A host
+//! Everything runs on a Tokio runtime with I/O and time enabled. A host
 //! without a POSIX shell runs plain commands only.
 
 #![warn(missing_docs, missing_debug_implementations)]

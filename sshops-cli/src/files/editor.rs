@@ -1,10 +1,9 @@
 //! `sshops edit`.
 
-use std::path::Path;
-
 use anyhow::Result;
 use sshops::frontend::Optional;
 use sshops::fs::{Fs, Write, Written};
+use sshops::sys::names::Naming;
 use sshops::{Error, ErrorKind, sys};
 
 use super::args::Saving;
@@ -18,7 +17,8 @@ pub async fn edit(context: &Context, fs: &Fs, path: &str, saving: Saving) -> Res
     let before = old.as_ref().map_or(&[][..], |old| old.bytes());
     let directory = sys::fs::private_temp_dir("sshops-edit-")?;
     // The same name, so that the editor knows the file's type.
-    let copy = directory.path().join(Path::new(path).file_name().unwrap_or("file".as_ref()));
+    let name = path.rsplit('/').next().filter(|name| Naming::HERE.fault(name.as_bytes()).is_none());
+    let copy = directory.path().join(name.unwrap_or("file"));
     std::fs::write(&copy, before)?;
 
     // Ctrl-C is the editor's own key, and from here on nothing may lose the text.

@@ -89,6 +89,8 @@ impl HostPath {
         }
         match (&text[..colon], &text[colon + 1..]) {
             ("", _) => Err(FORM),
+            // Such as `C:\x` on Windows.
+            _ if std::path::Path::new(text).is_absolute() => Err(FORM),
             (host, "") => Ok(Self { host: host.into(), path: "~".into() }),
             (host, path) => Ok(Self { host: host.into(), path: path.into() }),
         }

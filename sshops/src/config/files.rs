@@ -107,7 +107,7 @@ impl ConfigFiles {
         let (mut roots, mut refusal) = (Vec::new(), None);
         match &self.source {
             Source::None => {}
-            Source::File(path) if path == Path::new("none") => {}
+            Source::File(path) if path == Path::new("none") || sys::fs::is_null_device(path) => {}
             Source::File(path) => match self.read(path, &mut None)? {
                 Some(file) => roots.push((file, user_dir)),
                 None => bail!(

@@ -15,7 +15,7 @@ use super::values::{Values, parse_flag};
 use crate::destination::parse_port;
 use crate::error::{Result, bail};
 use crate::pattern;
-use crate::sys::account::system_ssh_dir;
+use crate::sys::account::{DEFAULT_AGENT, system_ssh_dir};
 
 const DEFAULT_KEYS: [&str; 5] =
     ["id_rsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"];
@@ -325,6 +325,7 @@ fn agent_socket(
 ) -> Result<Result<PathBuf, String>> {
     let variable = |name: &str| {
         let socket = std::env::var_os(name).filter(|socket| !socket.is_empty());
+        let socket = socket.or(DEFAULT_AGENT.filter(|_| name == "SSH_AUTH_SOCK").map(Into::into));
         Ok(socket.map(PathBuf::from).ok_or(format!("{name} is not set")))
     };
     let Some(directive) = directive else { return variable("SSH_AUTH_SOCK") };

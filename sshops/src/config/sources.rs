@@ -8,6 +8,7 @@ use super::files::{ConfigFiles, Snapshot, Source};
 use super::syntax::{Directive, File};
 use super::tokens::{Remote, Tokens};
 use crate::error::Result;
+use crate::sys;
 
 /// Globs, in which `*` also stands for whatever depends on the host.
 #[derive(Default)]
@@ -21,16 +22,25 @@ pub(crate) struct Sources {
 impl Sources {
     /// Adds a program, which `PATH` leads to if its name has no directory.
     pub fn add_program(&mut self, program: &Path) {
-        if program.components().count() > 1 {
-            self.trusted.insert(program.to_owned());
-        } else if let Some(directories) = std::env::var_os("PATH") {
-            let directories = std::env::split_paths(&directories);
-            self.trusted.extend(directories.map(|directory| directory.join(program)));
+        for ending in sys::fs::PROGRAM_ENDINGS {
+            let mut file = program.to_owned();
+            file.as_mut_os_string().push(ending);
+            if program.components().count() > 1 {
+                self.trusted.insert(file);
+            } else {
+                let directories = sys::process::program_directories().into_iter();
+                self.trusted.extend(directories.map(|directory| directory.join(&file)));
+            }
         }
     }
 
     /// Adds the program of a command line, and those of its words that may name a script.
     fn add_command(&mut self, line: &str, tokens: &Tokens<'_>) {
+        // As words, a program's path would fall apart at its spaces.
+        let program = sys::process::split_program(line).0;
+        if let Some(path) = expand(program, tokens).filter(|_| program.contains(' ')) {
+            self.add_program(&path);
+        }
         let words = line.split(|c: char| c.is_whitespace() || "'\"`;|&<>()=".contains(c));
         let words = words.filter(|word| !matches!(*word, "" | "exec"));
         for (position, word) in words.enumerate() {
@@ -38,7 +48,7 @@ impl Sources {
             let Some(path) = expand(&word, tokens) else { continue };
             if position == 0 {
                 self.add_program(&path);
-            } else if word.contains('/') || path.is_file() {
+            } else if word.contains(std::path::is_separator) || path.is_file() {
                 self.trusted.insert(path);
             }
         }

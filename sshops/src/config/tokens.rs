@@ -59,7 +59,7 @@ impl Tokens<'_> {
 
     pub fn path(&self, text: &str) -> Result<String, String> {
         let Some(rest) = text.strip_prefix('~') else { return self.text(text) };
-        let (user, rest) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let (user, rest) = rest.split_at(rest.find(std::path::is_separator).unwrap_or(rest.len()));
         let home = match user {
             "" => self.local.home.clone(),
             _ => account::home_of(user).ok_or(format!("there is no user {user}"))?,

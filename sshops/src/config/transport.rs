@@ -53,7 +53,9 @@ impl Transport {
     /// is none, and what to do.
     pub(crate) async fn ssh_version(self) -> Result<&'static str, String> {
         static FOUND: OnceLock<String> = OnceLock::new();
-        if self == Self::Builtin {
+        if let Some(why) = crate::sys::ipc::UNSUPPORTED {
+            return Err(why.to_owned());
+        } else if self == Self::Builtin {
             return Err("the transport is set to builtin. Set it to auto".to_owned());
         } else if let Some(version) = FOUND.get() {
             return Ok(version);

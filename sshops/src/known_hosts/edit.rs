@@ -38,6 +38,9 @@ fn check_uses_files(host: &HostConfig) -> Result<()> {
 }
 
 fn append(path: &Path, line: &str) -> io::Result<()> {
+    if sys::fs::is_null_device(path) {
+        return Ok(());
+    }
     if let Some(directory) = path.parent() {
         sys::fs::private_dir().recursive(true).create(directory)?;
     }

@@ -91,7 +91,7 @@ impl KnownHosts {
             shown: Vec::new(),
             unread: None,
         };
-        for path in files(host) {
+        for path in files(host).filter(|path| !sys::fs::is_null_device(path)) {
             match std::fs::File::open(path).and_then(|file| known.read(file, path, &name)) {
                 Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
                     let error =

@@ -9,6 +9,7 @@ use super::ssh_setup::SshSetup;
 use super::{Action, Operation};
 use crate::Client;
 use crate::error::{Result, err};
+use crate::sys;
 use crate::util::lock;
 
 /// The part of this machine that uploads and downloads may use. See
@@ -46,7 +47,7 @@ impl LocalFiles {
     /// Everything below these directories, except `~/.ssh`.
     pub fn under(roots: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
         let real = |root: &Path| {
-            root.canonicalize()
+            sys::fs::canonical(root)
                 .map_err(|error| err!(Config, "the local root {}: {error}", root.display()))
         };
         let roots = roots.into_iter().map(|root| real(root.as_ref())).collect::<Result<_>>()?;
@@ -63,8 +64,8 @@ impl LocalFiles {
     /// The working directory, unless that is `/` or the home directory. A download writes nothing
     /// into its own dot-files and dot-folders.
     pub fn working_directory() -> Result<Self> {
-        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-        let root = std::env::current_dir()
+        let home = std::env::home_dir().and_then(|home| sys::fs::canonical(&home).ok());
+        let root = sys::fs::canonical(Path::new("."))
             .ok()
             .filter(|root| root.parent().is_some() && Some(root) != home.as_ref());
         Ok(Self { spares_dot_files: true, ..Self::under(root)? })

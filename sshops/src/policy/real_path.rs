@@ -3,15 +3,22 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::sys;
+use crate::sys::names::{self, Naming};
+
 /// Some file systems ignore letter case.
 pub(super) fn folded(path: &Path) -> PathBuf {
-    path.as_os_str().to_ascii_lowercase().into()
+    names::folded(&path.to_string_lossy()).into()
 }
 
 /// `path` made absolute, with symlinks followed. Its last part need not exist.
 pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
     let path = std::path::absolute(path)?;
-    match (path.canonicalize(), path.parent(), path.file_name()) {
+    let fault = path.file_name().and_then(|name| Naming::HERE.fault(name.as_encoded_bytes()));
+    if let Some(fault) = fault {
+        return Err(io::Error::new(io::ErrorKind::Unsupported, fault));
+    }
+    match (sys::fs::canonical(&path), path.parent(), path.file_name()) {
         (Err(error), Some(parent), Some(name)) if error.kind() == io::ErrorKind::NotFound => {
             match path.read_link() {
                 Ok(target) => real_path(&parent.join(target)),

@@ -212,6 +212,9 @@ impl<'a> Dialler<'a> {
             Some(error) => {
                 error.append(format_args!(". OpenSSH's ssh is needed for {what}, but {why}"))
             }
+            None if crate::sys::ipc::UNSUPPORTED.is_some() => {
+                err!(Unsupported, "OpenSSH's ssh is needed for {what}, but {why}")
+            }
             None => err!(Config, "OpenSSH's ssh is needed for {what}, but {why}"),
         })
     }

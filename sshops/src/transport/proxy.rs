@@ -79,6 +79,9 @@ pub(super) async fn start(command: &str, passes_fd: bool) -> Result<(LocalStream
     };
     match socket {
         Ok(socket) => Ok((socket, proxy)),
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+            Err(err!(Unsupported, "ProxyUseFdpass: {error}"))
+        }
         Err(error) => {
             let remark = proxy.stderr.clone().remark().await;
             Err(err!(Connect, "ProxyUseFdpass: {error}. {remark}").with_source(error))

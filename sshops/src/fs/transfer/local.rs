@@ -11,9 +11,10 @@ use ring::digest::{Context, SHA256};
 use tempfile::TempPath;
 
 use super::plan::Listing;
-use crate::error::{Effect, Error, ErrorKind, Result};
+use crate::error::{Effect, Error, ErrorKind, Result, bail};
 use crate::fs::temporary::{marked_path, new_staged_path, staged_for};
 use crate::sftp::{Attrs, FileType, Found, add_entry};
+use crate::sys::names::Naming;
 use crate::util::blocking;
 use crate::{remote_path, sys};
 
@@ -21,7 +22,7 @@ pub(super) const UNREADABLE: &str = "it cannot be read";
 
 /// A local name in the form that remote ones have.
 pub(super) fn text(name: impl AsRef<std::ffi::OsStr>) -> String {
-    remote_path::from_bytes(sys::fs::name_to_bytes(name.as_ref()))
+    remote_path::from_bytes(&sys::fs::name_to_bytes(name.as_ref()))
 }
 
 pub(super) fn path(text: &str) -> io::Result<PathBuf> {
@@ -29,10 +30,14 @@ pub(super) fn path(text: &str) -> io::Result<PathBuf> {
 }
 
 pub(super) fn below(root: &Path, name: &str) -> Result<PathBuf> {
-    match name {
-        "" => Ok(root.to_owned()),
-        _ => Ok(root.join(path(name).map_err(|error| unusable(&root.join(name), error))?)),
+    if name.is_empty() {
+        return Ok(root.to_owned());
     }
+    let fault = name.split('/').find_map(|part| Naming::HERE.fault(&remote_path::to_bytes(part)));
+    if let Some(fault) = fault {
+        bail!(Unsupported, "cannot use the name {name:?} on this machine: {fault}. Give another");
+    }
+    Ok(root.join(path(name).map_err(|error| unusable(&root.join(name), error))?))
 }
 
 pub(super) fn attrs(metadata: &Metadata) -> Attrs {

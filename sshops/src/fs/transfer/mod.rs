@@ -18,6 +18,7 @@ mod source;
 mod survey;
 mod tally;
 mod tree;
+mod unfit;
 mod upload;
 
 use std::fmt;

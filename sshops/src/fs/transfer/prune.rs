@@ -117,7 +117,7 @@ pub(super) async fn survey(
 async fn safe_root(from: &Side, to: &Side) -> Result<String> {
     let (root, is_vital) = match to {
         Side::Local(root) => {
-            let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+            let home = std::env::home_dir().and_then(|home| sys::fs::canonical(&home).ok());
             let holds_home = home.is_some_and(|home| home.starts_with(root));
             (local::text(root), root.parent().is_none() || holds_home)
         }

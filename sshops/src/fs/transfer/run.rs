@@ -16,6 +16,7 @@ use crate::error::{Effect, Error, Result, bail};
 use crate::fs::attributes::MOUNTED;
 use crate::fs::context::Fs;
 use crate::policy::{Action, Operation, Outcome, Ticket, real_local_path};
+use crate::sys;
 
 /// One for each end that is on a host.
 #[derive(Clone, Copy)]
@@ -30,6 +31,9 @@ impl Transfer {
         match (&self.from, &self.to) {
             (End::Local(given), End::Remote(fs, path))
             | (End::Remote(fs, path), End::Local(given)) => {
+                if self.options.modes && !sys::fs::HAS_MODES {
+                    bail!(Unsupported, "files on this machine have no modes. Leave out modes");
+                }
                 let is_upload = matches!(self.from, End::Local(_));
                 let action = if is_upload { Action::Upload } else { Action::Download };
                 let (this, local) = (&self, &real_path(fs, given)?);
@@ -213,6 +217,13 @@ impl Transfer {
 fn real_path(fs: &Fs, given: &Path) -> Result<PathBuf> {
     let path =
         given.strip_prefix("~").map_or(given.to_owned(), |rest| fs.host.client.home().join(rest));
+    // Windows would send the user's credentials there before the policy could refuse.
+    if sys::fs::names_other_machine(given) && fs.host.client.gate.policy.is_some() {
+        bail!(
+            Unsupported,
+            "{given:?} is on the network or a device. Use a path with a drive letter"
+        );
+    }
     real_local_path(&path).map_err(|error| local::unusable(&path, error))
 }
 

@@ -14,7 +14,7 @@ use super::remote::Need;
 use super::side::Side;
 use super::source::trusted_mode;
 use super::tree::{self, Tree, Visit};
-use super::{End, Options};
+use super::{End, Options, unfit};
 use crate::error::{Result, bail};
 use crate::fs::skipped::Skipped;
 use crate::fs::temporary::staged_for;
@@ -22,12 +22,13 @@ use crate::fs::watchdog::Watchdog;
 use crate::policy::real_local_path;
 use crate::remote_path::{join, split};
 use crate::sftp::{Attrs, FileType, Found};
+use crate::sys::names::Naming;
 use crate::util::{blocking, epoch_seconds};
 
 pub(super) struct Survey {
     pub actions: Vec<Action>,
     pub pruning: Pruning,
-    /// Parts of the source that could not be listed.
+    /// Parts of the source that could not be listed, or that the destination cannot hold.
     pub unreadable: Vec<Skipped>,
     pub excluded: u64,
 }
@@ -44,7 +45,10 @@ impl Surveyor<'_> {
     pub async fn survey(&self, from: &Side, to: &mut Side, mut filter: Filter) -> Result<Survey> {
         let (options, watchdog) = (self.options, self.watchdog);
         let list_source = list_source(from, &mut filter, watchdog);
-        let ((root, source), mut existing) = tokio::try_join!(list_source, destination_root(to))?;
+        let ((root, mut source), mut existing) =
+            tokio::try_join!(list_source, destination_root(to))?;
+        let naming = if to.host().is_some() { Naming::Posix } else { Naming::HERE };
+        let unfit = unfit::set_aside(&mut source.found, naming);
         let is_directory = existing.is_some_and(|attrs| attrs.kind == FileType::Dir);
         if options.delete {
             prune::require_source(from, &source)?;
@@ -57,7 +61,7 @@ impl Surveyor<'_> {
         }
         let (to, mut listing) = (&*to, Listing::new());
         listing.extend(existing.map(|attrs| (String::new(), attrs)));
-        let (mut source, mut pruning) = (source, Pruning::default());
+        let mut pruning = Pruning::default();
         if root.kind == FileType::Dir && is_directory {
             if let Side::Local(root) = to {
                 let (root, _pause) = (root.clone(), watchdog.pause());
@@ -66,6 +70,7 @@ impl Surveyor<'_> {
             }
             if options.delete {
                 pruning = prune::survey(from, to, &source, &filter, &mut listing, watchdog).await?;
+                unfit::spare(&mut pruning.doomed, &unfit);
             } else if to.host().is_some() {
                 list_destination(to, &source, &mut listing, watchdog).await?;
             }
@@ -79,7 +84,7 @@ impl Surveyor<'_> {
             bail!(InvalidInput, "cannot copy {:?}: {why}", from.root());
         }
         let unreadable = unreadable.into_iter().map(|name| Skipped::new(name, local::UNREADABLE));
-        Ok(Survey { actions, pruning, unreadable: unreadable.collect(), excluded })
+        Ok(Survey { actions, pruning, unreadable: unreadable.chain(unfit).collect(), excluded })
     }
 
     /// Gives what stands where the single file is to go.

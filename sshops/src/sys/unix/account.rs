@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{self, Gid, Group, Uid, User};
 
+/// Where the SSH agent listens if `SSH_AUTH_SOCK` is not set.
+pub const DEFAULT_AGENT: Option<&str> = None;
+
 /// The folder of the system's `ssh_config` and `ssh_known_hosts`.
 pub fn system_ssh_dir() -> &'static Path {
     Path::new("/etc/ssh")

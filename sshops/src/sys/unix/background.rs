@@ -12,6 +12,9 @@ use tokio::net::{UnixListener, UnixStream};
 
 use super::net::LocalStream;
 
+/// Why no login can be kept, on a system where none can.
+pub const UNSUPPORTED: Option<&str> = None;
+
 /// The longest path of a socket on macOS and the BSDs.
 const MAX_SOCKET_PATH: usize = 103;
 

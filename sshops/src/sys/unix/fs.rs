@@ -1,14 +1,22 @@
 //! Local files: modes, owners, links, names, and reads and writes at an offset.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fs::{DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::fcntl::OFlag;
 use nix::unistd::{self, AccessFlags};
+
+pub use crate::sys::access::{OtherWriter, Privacy};
+
+/// Whether files have permission bits.
+pub const HAS_MODES: bool = true;
+/// What the system may add to a program's name to find its file.
+pub const PROGRAM_ENDINGS: &[&str] = &[""];
 
 /// The permission bits, with setuid, setgid and sticky.
 pub fn mode(metadata: &Metadata) -> u32 {
@@ -84,17 +92,6 @@ pub fn copy_acl(_: &Path, _: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// Who can get at a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Privacy {
-    /// It is ours, and closed to all others.
-    Private,
-    /// It is ours, but others have some access.
-    Open,
-    /// It belongs to someone else.
-    Foreign,
-}
-
 pub fn privacy(file: &File) -> io::Result<Privacy> {
     let metadata = file.metadata()?;
     Ok(match (metadata.uid() == unistd::geteuid().as_raw(), metadata.mode() & 0o077) {
@@ -102,14 +99,6 @@ pub fn privacy(file: &File) -> io::Result<Privacy> {
         (true, 0) => Privacy::Private,
         (true, _) => Privacy::Open,
     })
-}
-
-/// Why someone other than us and the administrator could have written a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OtherWriter {
-    Owner,
-    Group,
-    Everyone,
 }
 
 /// The test that `ssh` puts a config file to.
@@ -189,9 +178,23 @@ pub fn symlink(target: impl AsRef<Path>, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)
 }
 
-/// A local name as the bytes that a host gets.
-pub fn name_to_bytes(name: &OsStr) -> &[u8] {
-    name.as_bytes()
+/// The absolute path of what exists at `path`, with no link in it.
+pub fn canonical(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize()
+}
+
+/// Whether a mere look at `path` could log in to another machine, or open a device.
+pub fn names_other_machine(_: &Path) -> bool {
+    false
+}
+
+pub fn is_null_device(path: &Path) -> bool {
+    path == Path::new("/dev/null")
+}
+
+/// A local name or path as the bytes that a host gets, with `/` between its parts.
+pub fn name_to_bytes(name: &OsStr) -> Cow<'_, [u8]> {
+    name.as_bytes().into()
 }
 
 /// A host's name for a file as a local one. It fails where the system cannot hold such a name.

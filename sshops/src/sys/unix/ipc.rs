@@ -20,6 +20,9 @@ use tokio::process::{Child, Command};
 
 use super::net::LocalStream;
 
+/// Why OpenSSH's client cannot be worked with, on a system where it cannot.
+pub const UNSUPPORTED: Option<&str> = None;
+
 /// An open file that another program is to get.
 pub type Descriptor = OwnedFd;
 /// The writing end of a FIFO or of a terminal.

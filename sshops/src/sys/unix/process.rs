@@ -20,6 +20,18 @@ pub fn shell_exec(line: &str) -> Command {
     shell(&format!("exec {line}"))
 }
 
+/// The program of a command line, and the rest. Quotes let its path hold spaces.
+pub fn split_program(line: &str) -> (&str, &str) {
+    let line = line.trim_start();
+    let quoted = ['"', '\''].iter().find_map(|&quote| line.strip_prefix(quote)?.split_once(quote));
+    quoted.or(line.split_once([' ', '\t'])).unwrap_or((line, ""))
+}
+
+/// Where a program is looked for if its name has no directory.
+pub fn program_directories() -> Vec<std::path::PathBuf> {
+    std::env::var_os("PATH").iter().flat_map(std::env::split_paths).collect()
+}
+
 /// Asks `child` to end, in a way that lets a wrapper script end its own children.
 pub fn hang_up(child: &Child) {
     if let Some(pid) = child.id().and_then(|pid| i32::try_from(pid).ok()) {

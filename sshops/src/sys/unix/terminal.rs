@@ -1,5 +1,6 @@
 //! The person's terminal.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
@@ -86,6 +87,18 @@ fn poll_stdin(wait: PollTimeout) -> bool {
 pub fn read_stdin(buffer: &mut [u8]) -> io::Result<usize> {
     Ok(nix::unistd::read(io::stdin(), buffer)?)
 }
+
+/// Stdout or stderr.
+pub trait Output: tokio::io::AsyncWrite + Unpin {
+    /// The next `bytes` of a host's output, in a form that the stream takes.
+    fn showable<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        bytes.into()
+    }
+}
+
+impl Output for tokio::io::Stdout {}
+
+impl Output for tokio::io::Stderr {}
 
 /// Tells when the terminal's size changes.
 #[derive(Debug)]
