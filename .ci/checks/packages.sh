@@ -1,0 +1,55 @@
+#!/bin/sh
+# Installs each package in the directory $1 outside the checkout, as the manual says, and uses it.
+set -eu
+# shellcheck source=.ci/checks/common.sh
+. "$(dirname "$0")/common.sh"
+trap 'rm -rf "$work"' EXIT
+cp "$1"/* "$work"
+cd "$work"
+sum='{"host":"snow","command":"expr 40 + 2000"}'
+
+expect "the checksums hold" '*.tar.gz: OK* ?0]' sha256sum -c SHA256SUMS
+
+mkdir prefix
+tar -xzf sshops-*.tar.gz -C prefix --strip-components 1
+for program in sshops sshops-mcp; do
+    expect "archive: $program is static" '*static* ?0]' file "prefix/bin/$program"
+done
+expect "archive: exec" 'Linux ?3]' prefix/bin/sshops exec snow 'uname; exit 3'
+expect "archive: a host name is looked up" 'Linux ?0]' \
+    prefix/bin/sshops -o HostName=localhost -o HostKeyAlias=127.0.0.1 exec snow uname
+head -c 20000000 /dev/urandom >large
+expect "archive: upload" '* ?0]' prefix/bin/sshops upload snow large large
+expect "archive: download" '* ?0]' prefix/bin/sshops download snow large back
+expect "archive: the file came back whole" ' ?0]' cmp large back
+expect "archive: MCP" '*2040* ?0]' call_tool ssh_exec "$sum" prefix/bin/sshops-mcp
+expect "archive: man pages" '*Run a command* ?0]' man -M prefix/share/man sshops-exec
+# shellcheck disable=SC2016 # the inner shell expands
+expect "archive: bash completes a host" '*snow* ?0]' env PATH="$work/prefix/bin:$PATH" bash -c '
+    . prefix/share/bash-completion/completions/sshops
+    COMP_WORDS=(sshops exec sn) COMP_CWORD=2 COMP_TYPE=9
+    "$(complete -p sshops | sed "s/.*-F \([^ ]*\).*/\1/")" sshops sn
+    echo "${COMPREPLY[@]}"'
+
+launcher=$(echo "$work"/sshops-mcp-*.tgz) binaries=$(echo "$work"/sshops-linux-*.tgz)
+expect "npx: MCP" '*2040* ?0]' call_tool ssh_exec "$sum" \
+    npx --offline --yes --package "$launcher" --package "$binaries" sshops-mcp
+expect "npm: install, with no script" '* ?0]' \
+    npm install --global --offline --ignore-scripts --prefix global "$launcher" "$binaries"
+expect "npm: exec" 'Linux ?3]' global/bin/sshops exec snow 'uname; exit 3'
+expect "npm: MCP" '*2040* ?0]' call_tool ssh_exec "$sum" global/bin/sshops-mcp
+
+global/bin/sshops exec snow 'echo $$ >pid; exec sleep 600' </dev/null &
+eventually on_host test -s pid
+kill $!
+expect "npm: a signal reaches the program" ' ?143]' wait $!
+# shellcheck disable=SC2016 # the host expands
+expect "npm: which stops its command" '* ?1]' on_host 'kill -0 $(cat pid)'
+
+npm install --global --offline --silent --prefix alone "$launcher"
+expect "npm: missing binaries are named" '*sshops-linux-* is missing* ?1]' alone/bin/sshops-mcp
+expect "server.json names the npm package" 'true ?0]' node -p '
+    const [server, npm] = ["./server.json", "./global/lib/node_modules/sshops-mcp/package.json"].map(require);
+    const { identifier, version } = server.packages[0];
+    [server.name, identifier, version].join() === [npm.mcpName, npm.name, npm.version].join()'
+finish
