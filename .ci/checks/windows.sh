@@ -130,7 +130,7 @@ expect "one such file" '*unsupported* ?1]' sshops download snow odd/CON odd
 transfer() {
     tool=$1 local_path=$(printf %s "$2" | sed 's/\\/\\\\/g')
     shift 2
-    call_tool "ssh_$tool" '{"host":"snow","remotePath":"bytes","localPath":"'"$local_path"'"}' \
+    call_tool "ssh_$tool" '{"host":"snow","remote_path":"bytes","local_path":"'"$local_path"'"}' \
         wine "$bin/sshops-mcp.exe" --text-only "$@"
 }
 expect "MCP: exec" '*2040* ?0]' call_tool ssh_exec '{"host":"snow","command":"expr 40 + 2000"}' \
@@ -142,7 +142,7 @@ expect "guard: outside the root" '*outside the local root*' transfer download '.
 expect "guard: dot-files" '*dot-files*' transfer download '.profile'
 expect "guard: a program of the config" '*SSH setup*' transfer download 'PROXY.EXE'
 expect "guard: a stream" '*unsupported*' transfer download 'got:stream'
-expect "guard: a device" '*"isError":true*' transfer download 'NUL'
+expect "guard: a device" '*NUL*"isError":true*' transfer download 'NUL'
 for path in '~\.SSH\config' '~\.ssh.\new' '\\?\C:\KEYS\Key' 'C:\keys\key.'; do
     expect "guard: $path" '*SSH setup*' transfer download "$path" --local-root 'C:\'
 done

@@ -18,6 +18,8 @@ const MAX_LINE: usize = 4096;
 const CTRL_Z: char = '\x1a';
 
 static TYPED: Mutex<Typed> = Mutex::new(Typed::NOTHING);
+/// One thread at a time takes events, for whichever will read them.
+static TAKING_EVENTS: Mutex<()> = Mutex::new(());
 
 struct Typed {
     /// The first half of a character that takes two events.
@@ -65,30 +67,36 @@ impl Typed {
     }
 }
 
-/// Whether [`take_events`] or [`read`] has something to do. It takes nothing.
-pub(super) fn has_news(input: &Handle) -> io::Result<bool> {
-    let events = Console::from(input.clone()).number_of_console_input_events()?;
-    Ok(events > 0 || lock(&TYPED).is_readable())
+/// Whether [`read`] has something to give.
+pub(super) fn is_readable() -> bool {
+    lock(&TYPED).is_readable()
 }
 
-/// Takes the waiting events, and says whether there is something to [`read`].
-pub(super) fn take_events(input: &Handle) -> io::Result<bool> {
-    let mode = ConsoleMode::from(input.clone()).mode()?;
-    let (mut typed, mut echo) = (lock(&TYPED), String::new());
-    for event in Console::from(input.clone()).read_console_input()? {
+/// Blocks until [`is_readable`].
+pub(super) fn wait(input: &Handle) -> io::Result<()> {
+    let _turn = lock(&TAKING_EVENTS);
+    while !is_readable() {
+        let event = Console::from(input.clone()).read_single_input_event()?;
         let InputRecord::KeyEvent(event) = event else { continue };
+        // Read only now, since a question may have turned the echo off during the wait.
+        let mode = ConsoleMode::from(input.clone()).mode()?;
+        let mut typed = lock(&TYPED);
         // A key such as Shift has no character.
         let is_typed = event.key_down && event.u_char != 0;
         let Some(key) = is_typed.then(|| typed.character(event.u_char)).flatten() else { continue };
         for _ in 0..event.repeat_count.max(1) {
             match mode & ENABLE_LINE_INPUT {
                 0 => typed.ready.extend(key.to_string().bytes()),
-                _ => echo += &typed.edit(key, mode & ENABLE_ECHO_INPUT != 0),
+                _ => show(typed.edit(key, mode & ENABLE_ECHO_INPUT != 0).as_bytes())?,
             }
         }
     }
-    show(echo.as_bytes())?;
-    Ok(typed.is_readable())
+    Ok(())
+}
+
+/// Ends the input, as when the console has gone.
+pub(super) fn end() {
+    lock(&TYPED).ended = true;
 }
 
 /// Gives 0 at the end of the input.
@@ -100,7 +108,11 @@ pub(super) fn read(buffer: &mut [u8]) -> io::Result<usize> {
 
 pub(super) fn discard(input: &Handle) -> io::Result<()> {
     *lock(&TYPED) = Typed::NOTHING;
-    Console::from(input.clone()).read_console_input().map(drop)
+    // If another thread waits for events, there are none.
+    if let Ok(_turn) = TAKING_EVENTS.try_lock() {
+        Console::from(input.clone()).read_console_input()?;
+    }
+    Ok(())
 }
 
 /// Writes UTF-8 to the console, wherever stdout leads.

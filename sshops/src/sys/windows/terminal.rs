@@ -18,7 +18,6 @@ const ENABLE_PROCESSED_INPUT: u32 = 0x1;
 const ENABLE_VIRTUAL_TERMINAL_INPUT: u32 = 0x200;
 const ENABLE_VIRTUAL_TERMINAL_PROCESSING: u32 = 0x4;
 const LINE_MODES: u32 = ENABLE_PROCESSED_INPUT | ENABLE_LINE_INPUT | ENABLE_ECHO_INPUT;
-const KEY_POLL: Duration = Duration::from_millis(10);
 const SIZE_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
@@ -62,9 +61,7 @@ impl Terminal {
 
 impl Read for Terminal {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while !keyboard::take_events(&self.input)? {
-            std::thread::sleep(KEY_POLL);
-        }
+        keyboard::wait(&self.input)?;
         keyboard::read(buffer)
     }
 }
@@ -84,10 +81,6 @@ fn is_console(stream: impl AsHandleRef) -> bool {
     winapi_util::console::mode(stream).is_ok()
 }
 
-fn stdin_console() -> Option<Handle> {
-    Handle::input_handle().ok().filter(|_| is_console(io::stdin()))
-}
-
 /// A console before Windows 10 cannot, and shows them as text.
 fn obey_escape_sequences() {
     let _ = ConsoleMode::new()
@@ -95,15 +88,15 @@ fn obey_escape_sequences() {
 }
 
 pub fn wait_for_stdin() {
-    let Some(input) = stdin_console() else { return };
-    while keyboard::has_news(&input).is_ok_and(|has_news| !has_news) {
-        std::thread::sleep(KEY_POLL);
+    if is_console(io::stdin())
+        && Handle::input_handle().and_then(|input| keyboard::wait(&input)).is_err()
+    {
+        keyboard::end();
     }
 }
 
-/// After a failure it says yes, and the read then ends the input.
 pub fn stdin_has_input() -> bool {
-    stdin_console().is_none_or(|input| keyboard::take_events(&input).unwrap_or(true))
+    !is_console(io::stdin()) || keyboard::is_readable()
 }
 
 pub fn read_stdin(buffer: &mut [u8]) -> io::Result<usize> {
