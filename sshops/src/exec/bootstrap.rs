@@ -84,10 +84,8 @@ impl Bootstrap {
             Dialect::Posix => ("\"$SHELL\"", POSIX),
             Dialect::Other => ("sh", "other"),
         };
-        let text = format!(
-            r#"{trap}{stty}printf "\036{} ready $$ {kind} %.10s\037" "$-";{load}"#,
-            self.nonce
-        );
+        let text =
+            format!(r#"{trap}{stty}printf "\036{} ready $$ {kind} $-\037";{load}"#, self.nonce);
         if !self.needs_session {
             return text;
         }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 const OPEN: u8 = 0x1e;
 const CLOSE: u8 = 0x1f;
-const MAX_BODY: usize = 32;
+const MAX_BODY: usize = 64;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Piece {

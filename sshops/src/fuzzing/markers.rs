@@ -16,7 +16,7 @@ fn expected(mut stream: &[u8]) -> Parts {
     let (mut marks, mut data) = (Vec::new(), Vec::new());
     while let Some((&first, rest)) = stream.split_first() {
         let body = stream.strip_prefix(START).unwrap_or_default();
-        if let Some(length) = body.iter().take(32).position(|&byte| byte == 0x1f) {
+        if let Some(length) = body.iter().take(64).position(|&byte| byte == 0x1f) {
             let mark = String::from_utf8_lossy(&body[..length]).into_owned();
             marks.push((std::mem::take(&mut data), mark));
             stream = &body[length + 1..];
@@ -39,7 +39,7 @@ fn scan(stream: &[u8], packet: usize) -> Parts {
         }
     }
     let held = scanner.flush();
-    assert!(held.len() < START.len() + 32, "more than a marker was held back");
+    assert!(held.len() < START.len() + 64, "more than a marker was held back");
     data.extend(held);
     (marks, data)
 }

@@ -10,7 +10,9 @@ command -v awk >/dev/null || fail unsupported "the host has no awk. Search or re
 
 # Sets $zone to the host's distance from UTC at a moment.
 zone_at() {
-    zone=$(date -d "@$1" +%z 2>/dev/null || date -r "$1" +%z 2>/dev/null || date +%z)
+    # Early uutils fails with exit status 0.
+    zone=$(date -d "@$1" +%z 2>/dev/null) && [ "$zone" ] || zone=$(date -r "$1" +%z 2>/dev/null || date +%z)
+    case $zone in [-+][0-9][0-9][0-9][0-9]) ;; *) fail io "date gave no time zone" ;; esac
     hours=${zone#?}
     zone=$((${zone%????}1 * ((1${hours%??} - 100) * 3600 + (1${hours#??} - 100) * 60)))
 }

@@ -27,7 +27,8 @@ fi
 [ -z "$counts" ] || limit=-c
 
 utf8=
-[ "$locale_use" = none ] || for locale in C.UTF-8 en_US.UTF-8 UTF-8; do
+# The tr of early uutils drops what is not UTF-8, and would pass any file off as UTF-8.
+[ "$locale_use" = none ] || [ -z "$(printf '\351' | tr -d '\000' 2>/dev/null)" ] || for locale in C.UTF-8 en_US.UTF-8 UTF-8; do
     if printf '\303\204\n' | LC_ALL=$locale grep -q -i -x "$(printf '\303\244')" 2>/dev/null; then
         utf8=$locale
         break
