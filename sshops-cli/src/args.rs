@@ -145,9 +145,15 @@ pub enum Command {
     #[command(after_help = "Examples:
   source <(sshops completions bash)    # in ~/.bashrc; likewise for zsh
   sshops completions fish | source     # in config.fish")]
-    Completions { shell: Shell },
+    Completions {
+        /// The shell that will read the script
+        shell: Shell,
+    },
     /// Print the man page, or write one for each command into a directory
-    Man { directory: Option<PathBuf> },
+    Man {
+        /// Where to write the pages, such as ~/.local/share/man/man1
+        directory: Option<PathBuf>,
+    },
 }
 
 #[derive(Args)]

@@ -19,7 +19,8 @@ pub const EXAMPLES: &str = "Examples:
   sshops change snow --sudo --edit /etc/ssh/sshd_config '#MaxAuthTries 6' 'MaxAuthTries 3' \\
     --command 'sshd -t && systemctl reload ssh' --undo-command 'systemctl reload ssh'
   sshops change 'web*' --sudo --write /etc/nginx/conf.d/app.conf app.conf \\
-    --command 'nginx -t && nginx -s reload' --check 'curl -fsS localhost' --undo-command 'nginx -s reload'
+    --command 'nginx -t && nginx -s reload' --check 'curl -fsS localhost' \\
+    --undo-command 'nginx -s reload'
 
 On each host: copy the paths aside, write, edit, run the command, log in anew, run the check. If a
 step fails, the files go back and the undo command runs. A host that is cut off does that by itself

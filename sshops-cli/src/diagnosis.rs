@@ -107,9 +107,11 @@ fn show_logs(context: &Context, logs: Logs) -> Result<u8> {
 pub struct InspectArgs {
     #[command(flatten)]
     on: Target,
+    /// What to look at
     #[arg(value_parser = ["service", "disk", "processes", "tls", "security"])]
     topic: String,
-    /// In that order: a unit or container; a path; a name or port; host:port or a file
+    /// For service a unit or container, for disk a path, for processes a name or port, for tls
+    /// host:port or a file
     target: Option<String>,
 }
 

@@ -21,6 +21,7 @@ const PAGE: usize = 1 << 20;
 pub struct JobArg {
     #[command(flatten)]
     host: HostArg,
+    /// As `sshops job start` printed it
     id: String,
 }
 

@@ -20,13 +20,14 @@ pub const ADD_HELP: &str = "Examples:
   sshops add snow deploy@192.0.2.7
   sshops add db admin@10.0.0.5:2222 -J snow
 
-The alias goes into a file beside your SSH config, which gains an Include and is otherwise left as it
-is. On a terminal it goes on to show the host's key, and offers to install a key of yours.";
+The alias goes into a file beside your SSH config, which gains an Include and is otherwise left as
+it is. On a terminal, sshops then shows the host's key and offers to install a key of yours.";
 
 #[derive(Args)]
 pub struct Add {
     /// The name to use for it
     alias: String,
+    /// The host's address, with the user and the port if they are not the usual ones
     #[arg(value_name = "[USER@]NAME[:PORT]")]
     destination: String,
     /// Log in with this key alone
@@ -39,6 +40,7 @@ pub struct Add {
 
 #[derive(Args)]
 pub struct DropAlias {
+    /// The alias to remove
     #[arg(add = ArgValueCandidates::new(aliases))]
     alias: String,
 }

@@ -62,7 +62,7 @@ pub fn round_trips(rig: &Rig) -> Result<Vec<Line>> {
         ("stat", 1.0, &mut || printing(&["stat", HOST, "file"], "4096")),
         ("read", 2.0, &mut || printing(&["read", HOST, "file"], &content)),
         ("list", 3.0, &mut || printing(&["list", HOST, "tree"], "file-49")),
-        ("write", 5.0, &mut overwrite),
+        ("write", 3.0, &mut overwrite),
     ];
     rig.host(ROUND_TRIP_MS);
     let lines = cases.map(|(name, limit, work)| {

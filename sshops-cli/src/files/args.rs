@@ -41,6 +41,7 @@ pub enum FileCommand {
     Read {
         #[command(flatten)]
         target: Target,
+        /// The file. A relative path starts in the home on the host
         #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Start at this byte
@@ -67,6 +68,7 @@ pub enum FileCommand {
     Write {
         #[command(flatten)]
         target: Target,
+        /// The file. A relative path starts in the home on the host
         #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Set the mode, such as 640
@@ -85,6 +87,7 @@ pub enum FileCommand {
     Edit {
         #[command(flatten)]
         target: Target,
+        /// The file. A relative path starts in the home on the host
         #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         #[command(flatten)]
@@ -95,6 +98,7 @@ pub enum FileCommand {
     List {
         #[command(flatten)]
         target: Target,
+        /// The directory
         #[arg(default_value = "~")]
         #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
@@ -121,6 +125,7 @@ pub enum FileCommand {
     Stat {
         #[command(flatten)]
         target: Target,
+        /// The file, link or directory
         #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Describe a symlink itself
@@ -137,7 +142,9 @@ pub enum FileCommand {
     Search {
         #[command(flatten)]
         target: Target,
+        /// The regular expression, as for grep -E
         pattern: String,
+        /// The file or directory to search
         #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Only files that match this glob
@@ -166,6 +173,7 @@ pub enum FileCommand {
     Mkdir {
         #[command(flatten)]
         target: Target,
+        /// The directory to make
         #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Also make missing parents
@@ -179,6 +187,7 @@ pub enum FileCommand {
     Mv {
         #[command(flatten)]
         target: Target,
+        /// The file, link or directory to move
         #[arg(add = ArgValueCompleter::new(remote_paths))]
         from: String,
         /// The full new name
@@ -192,6 +201,7 @@ pub enum FileCommand {
     Rm {
         #[command(flatten)]
         target: Target,
+        /// What to remove
         #[arg(add = ArgValueCompleter::new(remote_paths))]
         path: String,
         /// Remove a directory with all that is in it
@@ -203,7 +213,9 @@ pub enum FileCommand {
     Upload {
         #[command(flatten)]
         target: Target,
+        /// The file or directory on this machine
         local: PathBuf,
+        /// The name of its copy on the host
         #[arg(add = ArgValueCompleter::new(remote_paths))]
         remote: String,
         #[command(flatten)]
@@ -214,8 +226,10 @@ pub enum FileCommand {
     Download {
         #[command(flatten)]
         target: Target,
+        /// The file or directory on the host
         #[arg(add = ArgValueCompleter::new(remote_paths))]
         remote: String,
+        /// The name of its copy on this machine
         local: PathBuf,
         #[command(flatten)]
         options: TransferOptions,
@@ -223,9 +237,11 @@ pub enum FileCommand {
     /// Copy a file or a tree from one host to another, through this machine
     #[command(after_help = TRANSFER_HELP)]
     Copy {
+        /// The file or directory to copy
         #[arg(value_name = "HOST:PATH", value_parser = HostPath::parse)]
         #[arg(add = ArgValueCompleter::new(host_paths))]
         from: HostPath,
+        /// The name of its copy
         #[arg(value_name = "HOST:PATH", value_parser = HostPath::parse)]
         #[arg(add = ArgValueCompleter::new(host_paths))]
         to: HostPath,
