@@ -53,6 +53,18 @@ fn holds(regex: &Option<Regex>, line: &[u8]) -> bool {
     regex.as_ref().is_some_and(|regex| regex.is_match(line))
 }
 
+/// Sets the bit of lower case in every byte, 16 at a time. Each character of the hints has that bit,
+/// so none is missed, and a false find costs only a look at its line.
+fn roughly_lowered(data: &[u8]) -> Vec<u8> {
+    let mut lowered = data.to_vec();
+    let (blocks, rest) = lowered.as_chunks_mut();
+    for block in blocks {
+        *block = (u128::from_ne_bytes(*block) | u128::from_ne_bytes([0x20; 16])).to_ne_bytes();
+    }
+    rest.make_ascii_lowercase();
+    lowered
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Highlight {
     /// The line's number in its stream, from 1.
@@ -121,7 +133,7 @@ impl Highlighter {
             self.end_line();
             data = &data[end + 1..];
             if self.bytes > SHAPED_BYTES || self.lines > SHAPED_LINES {
-                let lowered = lowered.get_or_insert_with(|| data.to_ascii_lowercase());
+                let lowered = lowered.get_or_insert_with(|| roughly_lowered(data));
                 data = self.skip_to_hint(data, &lowered[lowered.len() - data.len()..]);
             }
         }
@@ -295,6 +307,11 @@ mod tests {
         let noise = |n| format!("ERROR retry {n} of {}", name(n % 50));
         let found = highlights(noise, "\x1b[31merror[E0308]\x1b[0m: mismatched types");
         assert!(found.contains(&"3000: error[E0308]: mismatched types".to_owned()), "{found:?}");
+    }
+
+    #[test]
+    fn rough_lowering_keeps_every_hint() {
+        assert_eq!(roughly_lowered(ERROR_HINTS.to_uppercase().as_bytes()), ERROR_HINTS.as_bytes());
     }
 
     #[test]
