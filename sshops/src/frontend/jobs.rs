@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::highlights::{ERROR_HINTS, Highlight, Highlighter, MAX_HIGHLIGHTS, choose};
 use super::mask::{MASK, Masker};
 use super::{Cap, Optional, Recorder, Store, fit, name_of};
-use crate::jobs::{GetStatus, Job, JobInfo, JobState, ROOT};
+use crate::jobs::{ENDS_AT_LOGOUT, GetStatus, Job, JobInfo, JobState, ROOT};
 use crate::{Host, Result, Secret, Sudo, text};
 
 /// Fetched before the offset, to see a password that straddles it.
@@ -109,6 +109,11 @@ impl<S: Store> Recorder<S> {
         let status = status.with(query.wait_for.as_ref(), GetStatus::wait_for);
         let mut status = status.with(offset, GetStatus::offset).look_back(before).await?;
         let mut notes = Vec::new();
+        if status.info.ends_at_logout
+            && matches!(status.info.state, JobState::Running | JobState::Lost)
+        {
+            notes.push(ENDS_AT_LOGOUT.to_owned());
+        }
         let is_cut = status.log_size.saturating_sub(offset.unwrap_or(0)) > cap as u64;
         if let Some(shrunk) = query.cap.shrunk_output().filter(|_| is_cut) {
             cap = shrunk;

@@ -89,6 +89,28 @@ prune() {
     done
 }
 
+# Whether systemd will end this login's processes with it, whatever their process group.
+logout_kills() {
+    [ -d /run/systemd/system ] && grep -q '/session-[^/]*\.scope' /proc/self/cgroup || return 1
+    case $(busctl --timeout=3 get-property org.freedesktop.login1 /org/freedesktop/login1 \
+        org.freedesktop.login1.Manager KillUserProcesses KillExcludeUsers) in
+    *\""${SUDO_USER:-$(id -un)}"\"*) return 1 ;;
+    "b true"*) return 0 ;;
+    esac
+    return 1
+} 2>/dev/null
+
+# Sets $scope to a prefix that takes a command out of the login. A user's own scopes outlast the last
+# logout only if that user lingers.
+find_scope() {
+    scope="systemd-run --quiet --scope"
+    if [ "$(id -u)" != 0 ]; then
+        scope="$scope --user"
+        [ "$(loginctl show-user -p Linger "$(id -u)")" = Linger=yes ] || return 1
+    fi
+    $scope true
+} >/dev/null 2>&1 </dev/null
+
 tell_time
 case $verb in
 create)
@@ -136,6 +158,10 @@ launch)
     fi
     # Without setsid, job control gives the job a process group of its own.
     if command -v setsid >/dev/null; then detach="setsid"; else detach="" && trap "" HUP && set -m; fi
+    naps=10 bound=
+    if logout_kills; then
+        if find_scope; then detach="$scope $detach" naps=1000; else bound="ends_at_logout yes$newline"; fi
+    fi
     exec 3<"$dir/stdin"
     # The runner outlives TERM, to record the exit of a command that does too.
     $detach sh -c "trap : TERM; $run"'; echo "exit $? $(date +%s)" >>"$1/record"' \
@@ -143,19 +169,19 @@ launch)
         <&3 3<&- >>"$dir/log" 2>&1 &
     runner=$!
     identify $runner
-    if ! printf "identity %s\npid %s\n" "$current" $runner >>"$dir/record"; then
+    if ! printf "identity %s\npid %s\n%s" "$current" $runner "$bound" >>"$dir/record"; then
         kill -KILL -$runner $runner 2>/dev/null
         fail_storage "$dir" "cannot write the job's record, so it was stopped"
     fi
     # Once the runner has left this session, nothing here can end it.
-    [ -z "$detach" ] || for _ in 1 2 3 4 5 6 7 8 9 10; do
-        kill -0 -$runner 2>/dev/null && break
+    while [ "$detach" ] && [ $naps -gt 0 ] && ! kill -0 -$runner 2>/dev/null; do
         identify $runner
         [ "$current" ] || break
         sleep 0.01 2>/dev/null || sleep 1
+        naps=$((naps - 1))
     done
     rm -f "$dir/stdin"
-    echo $runner
+    echo $runner ${bound:+ends_at_logout}
     ;;
 discard)
     load

@@ -21,6 +21,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+#[cfg(feature = "frontend")]
+pub(crate) use record::ENDS_AT_LOGOUT;
 pub use record::{JobInfo, JobState, JobStatus};
 use script::script;
 pub(crate) use start::start;

@@ -8,6 +8,8 @@ use crate::error::{Result, bail, err};
 use crate::exec::Sudo;
 
 const VERSION: u64 = 1;
+pub(crate) const ENDS_AT_LOGOUT: &str = "this host ends a job when the connection that started it \
+    closes (KillUserProcesses). Run `loginctl enable-linger` there first, or start the job with sudo";
 
 /// Where a job stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +44,9 @@ pub struct JobInfo {
     pub started: u64,
     /// The whole seconds that it ran or has run. Unknown for a lost job.
     pub duration: Option<u64>,
+    /// The host ends it with the login that started it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ends_at_logout: bool,
     #[serde(skip)]
     pub(crate) sudo: Sudo,
     #[serde(skip)]
@@ -171,6 +176,7 @@ impl<'a> Fields<'a> {
             exit_code,
             started,
             duration: end.map(|end| end.saturating_sub(started)),
+            ends_at_logout: self.word("ends_at_logout", 0).is_some(),
             sudo: sudo.unwrap_or(Sudo::Never),
             user: self.word("user", 0).map(str::to_owned),
         })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::record::sudo_word;
+use super::record::{ENDS_AT_LOGOUT, sudo_word};
 use super::script::script;
 use crate::error::{Effect, ErrorKind, Result, bail, err};
 use crate::exec::{
@@ -124,8 +124,14 @@ async fn launch(
         askpass: spec.askpass,
         ..launch.spec
     };
-    let pid = String::from_utf8_lossy(&launch.run(peer, 4096).await?).trim().parse();
-    let pid = pid.map_err(|_| err!(Io, "the job's process gave no id"))?;
+    let printed = launch.run(peer, 4096).await?;
+    let printed = String::from_utf8_lossy(&printed);
+    let mut words = printed.split_whitespace();
+    let pid = words.next().and_then(|pid| pid.parse().ok());
+    let pid = pid.ok_or_else(|| err!(Io, "the job's process gave no id"))?;
+    if words.next() == Some("ends_at_logout") {
+        tracing::warn!("job {id}: {ENDS_AT_LOGOUT}");
+    }
     match askpass {
         Some(askpass) => askpass.keep_for(pid).await.map_err(|error| {
             error

@@ -161,3 +161,28 @@ async fn thousands_of_jobs_are_listed_in_order() {
     assert!(jobs.iter().map(|job| job.started).eq(0..5000));
     assert_eq!(jobs[4999].command, "a\n\\b\n");
 }
+
+#[tokio::test]
+async fn a_job_outlives_a_logout_that_ends_processes_or_says_that_it_will_not() {
+    let server = start!(Server::builder().systemd().sudoer());
+    server.store_secret("snow", PASSWORD);
+    for (lingers, sudo, survives) in
+        [(false, false, false), (false, true, true), (true, false, true)]
+    {
+        if lingers {
+            server.inside("loginctl enable-linger tester");
+        }
+        let first = client(&server);
+        let host = first.host("snow").await.unwrap();
+        let command = host.shell("sleep 600");
+        let job = if sudo { command.sudo() } else { command }.detach().await.unwrap();
+        first.close().await;
+        let has_logged_out = || server.inside("loginctl list-sessions --no-legend").is_empty();
+        eventually("the login to end", has_logged_out).await;
+
+        let info = snow(&server).await.jobs().await.unwrap();
+        let info = info.iter().find(|info| info.id == job.id()).unwrap();
+        let expected = if survives { JobState::Running } else { JobState::Lost };
+        assert_eq!((info.state, info.ends_at_logout), (expected, !survives), "{lingers} {sudo}");
+    }
+}
