@@ -1,7 +1,7 @@
 #!/bin/sh
 # Makes the host of the guide: a shop behind nginx, whose API does not start.
 set -eu
-# This host ends what a user leaves running at logout, and so would end a job.
+# Without this, the host would end a job at logout.
 loginctl enable-linger tester
 mkdir -p /var/log/nginx /var/log/shop /srv/shop /etc/api
 echo 'version 1' >/srv/shop/index.html
@@ -17,10 +17,14 @@ END
 systemctl start nginx
 
 echo 'LOG_LEVEL=info' >/etc/api/env
+cat >/srv/logged <<'END'
+#!/bin/sh
+until journalctl -q -u api | grep -q "$1"; do sleep 0.05; done
+END
 cat >/srv/api <<'END'
 #!/bin/sh
-# The pause lets the journal see whose line this is.
-[ "${DATABASE_URL-}" ] || { echo 'DATABASE_URL is not set'; sleep 0.5; exit 1; }
+# The journal must get the lines in order, and while it can still see whose they are.
+[ "${DATABASE_URL-}" ] || { /srv/logged Started; echo 'DATABASE_URL is not set'; /srv/logged 'not set'; exit 1; }
 mkdir -p /run/api && cd /run/api && echo ok >api && exec busybox httpd -f -p 8000
 END
 cat >/srv/build <<'END'
@@ -30,10 +34,11 @@ echo 'db.c:88: error: no member named pool'
 seq -f 'CC lib/%.0f.o' 80000
 exit 2
 END
-chmod +x /srv/api /srv/build
+chmod +x /srv/logged /srv/api /srv/build
 printf '[Service]\nEnvironmentFile=/etc/api/env\nExecStart=/srv/api\n' >/etc/systemd/system/api.service
 systemctl daemon-reload
-systemctl start --wait api || true
+timeout 60 systemctl start --wait api || true
+timeout 60 /srv/logged 'Failed with'
 for _ in 1 2 3; do curl -s -o /dev/null localhost/api; done
 
 cd /var/log/shop

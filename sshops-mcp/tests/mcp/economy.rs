@@ -12,8 +12,8 @@ const TROUBLE: &str = r#"
     echo 'server { listen 443 ssl; ssl_certificate /etc/nginx/shop.crt; ssl_certificate_key /etc/nginx/shop.key;
         location / { root /srv/shop; } location /api { proxy_pass http://127.0.0.1:8000; } }' >/etc/nginx/conf.d/shop.conf
     systemctl start nginx
-    printf '[Service]\nExecStart=sh -c "echo DATABASE_URL is not set; sleep 0.2; exit 1"\n' >/etc/systemd/system/api.service
-    systemctl daemon-reload; systemctl start --wait api || true
+    printf '[Service]\nExecStart=sh -c "echo DATABASE_URL is not set; until journalctl -q -u api | grep -q URL; do sleep 0.05; done; exit 1"\n' >/etc/systemd/system/api.service
+    systemctl daemon-reload; timeout 60 systemctl start --wait api || true
     for n in $(seq 20); do curl -sk -o /dev/null https://localhost/api; done
 
     cd /var/log/shop

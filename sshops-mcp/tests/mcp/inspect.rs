@@ -20,7 +20,8 @@ fn shop() -> Option<Server> {
         echo 'server {{ listen 443 ssl; ssl_certificate /etc/nginx/shop.crt;
             ssl_certificate_key /etc/nginx/shop.key; }}' >/etc/nginx/conf.d/shop.conf
         mkdir -p /var/log/nginx; systemctl start nginx
-        systemd-run -q --wait -u broken sh -c 'echo no database; sleep 0.2; exit 3' || true"
+        timeout 60 systemd-run -q --wait -u broken sh -c 'echo no database
+            until journalctl -q -u broken -t sh | grep -q database; do sleep 0.05; done; exit 3' || true"
     ));
     Some(server)
 }
