@@ -18,12 +18,14 @@ pub(crate) const UNKNOWN_CIPHER: &str = "it has a type or a cipher that sshops l
 const PBKDF2: &str = "1.2.840.113549.1.5.12";
 const SCRYPT: &str = "1.3.6.1.4.1.11591.4.11";
 
+type Decrypt = fn(key: &[u8], iv: &[u8], data: &[u8]) -> Option<Zeroizing<Vec<u8>>>;
+
 /// A block cipher in CBC mode.
 struct Cipher {
     pem_name: &'static str,
     oid: &'static str,
     key_length: usize,
-    decrypt: fn(key: &[u8], iv: &[u8], data: &[u8]) -> Option<Zeroizing<Vec<u8>>>,
+    decrypt: Decrypt,
 }
 
 static CIPHERS: [Cipher; 4] = [
