@@ -12,7 +12,7 @@ expect() {
     said="$(cat "$work/said") [$status]"
     # shellcheck disable=SC2254 # it is a pattern
     case $said in
-    $pattern) echo "ok    $name" ;;
+    $pattern) printf 'ok    %s\n' "$name" ;;
     *) printf 'FAIL  %s\n%s\n' "$name" "$said" && failures=$((failures + 1)) ;;
     esac
 }

@@ -142,7 +142,8 @@ expect "guard: outside the root" '*outside the local root*' transfer download '.
 expect "guard: dot-files" '*dot-files*' transfer download '.profile'
 expect "guard: a program of the config" '*SSH setup*' transfer download 'PROXY.EXE'
 expect "guard: a stream" '*unsupported*' transfer download 'got:stream'
-expect "guard: a device" '*NUL*"isError":true*' transfer download 'NUL'
+# Wine turns this name into its /dev/null.
+expect "guard: a device" '*[Nn][Uu][Ll]*"isError":true*' transfer download 'NUL'
 for path in '~\.SSH\config' '~\.ssh.\new' '\\?\C:\KEYS\Key' 'C:\keys\key.'; do
     expect "guard: $path" '*SSH setup*' transfer download "$path" --local-root 'C:\'
 done
@@ -168,6 +169,7 @@ expect "console: a line of input" ' ?0]' answer got-line
 expect "console: the passphrase is not shown" ' ?1]' screen_shows sésame
 console send-keys "clear; wine '$bin/sshops.exe' exec snow --tty \
 'stty raw; expr 40 + 2000; head -c 1 | od -An -tx1'" Enter
-expect "console: raw mode" ' ?0]' answer 2040 C-c
-expect "console: Ctrl-C reaches the host as a key" ' ?0]' answer ' 03'
+# Not Ctrl-C, which Wine's console never passes on as a key.
+expect "console: raw mode" ' ?0]' answer 2040 C-a
+expect "console: a control key reaches the host at once" ' ?0]' answer ' 01'
 finish

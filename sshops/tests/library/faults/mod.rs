@@ -50,7 +50,8 @@ fn lane(
             outcomes.push(match timeout(cancel.unwrap_or(HANG), operation).await {
                 Ok(Some(())) => "succeeded",
                 Ok(None) => "failed",
-                Err(_) => cancel.map(|_| "cancelled").expect("an operation hung"),
+                Err(_) if cancel.is_some() => "cancelled",
+                Err(_) => panic!("{kind:?} {id} hung"),
             });
         }
         outcomes
@@ -100,6 +101,8 @@ async fn faults_cause_no_lie_no_repeat_no_hang_and_no_leak() {
     let client = builder(&server)
         .option("ServerAliveInterval=1")
         .option("ServerAliveCountMax=1")
+        // By default a login that gets no answer waits two minutes, as for an approval.
+        .connect_timeout(LIMIT * 5)
         .operation_timeout(LIMIT)
         .idle_timeout(LIMIT / 8);
     let host = client.build().unwrap().host("far").await.unwrap();

@@ -16,7 +16,7 @@ use crate::tunnels::exchange;
 
 pub const LIMIT: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Command,
     SudoCommand,
