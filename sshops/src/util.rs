@@ -3,6 +3,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use futures::stream::{self, BoxStream, StreamExt};
+use tokio::task::coop::consume_budget;
 use tokio::time::Instant;
 
 /// Locks, also after a panic elsewhere: one failed call must not fail all later ones.
@@ -40,6 +42,18 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
         // Cancelled: the runtime is shutting down and will drop this task too.
         Err(_) => std::future::pending().await,
     }
+}
+
+/// The numbers below `end`, with turns for other tasks in between.
+///
+/// It is for starting thousands of short futures that are each `unconstrained`. Otherwise all that
+/// are ready are polled in vain whenever the task's budget is spent, which can be most of the work.
+pub(crate) fn paced(end: usize) -> BoxStream<'static, usize> {
+    let in_turn = |index| async move {
+        consume_budget().await;
+        index
+    };
+    stream::iter(0..end).then(in_turn).boxed()
 }
 
 /// Makes a builder awaitable through its `async fn run(self)`.

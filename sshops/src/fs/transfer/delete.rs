@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use futures::future::try_join_all;
-use futures::stream::{self, StreamExt};
+use futures::stream::StreamExt;
+use tokio::task::coop::unconstrained;
 
 use super::copier::{Copier, REQUESTS_AT_ONCE};
 use super::plan::{Action, Step, by_depth, parents};
@@ -15,7 +16,7 @@ use crate::fs::skipped::{NOT_DELETED, Skipped};
 use crate::fs::temporary::remove_staged;
 use crate::remote_path::join;
 use crate::sftp::{FileType, Found};
-use crate::util::{blocking, lock};
+use crate::util::{blocking, lock, paced};
 
 const REMOVALS_AT_ONCE: usize = 1024;
 
@@ -81,8 +82,9 @@ impl Copier<'_> {
                 let Found { name, attrs } = level[index];
                 (index, async { self.to.at(name)?.remove(attrs.kind).await }.await)
             };
-            let mut results =
-                stream::iter(0..level.len()).map(remove).buffer_unordered(REMOVALS_AT_ONCE);
+            let mut results = paced(level.len())
+                .map(|index| unconstrained(remove(index)))
+                .buffer_unordered(REMOVALS_AT_ONCE);
             while let Some((index, removed)) = results.next().await {
                 let Found { name, attrs } = level[index];
                 self.meter.watchdog.note_progress();

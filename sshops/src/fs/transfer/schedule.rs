@@ -1,6 +1,7 @@
 //! Carries out a plan: in which order, and how much at once.
 
-use futures::stream::{self, StreamExt};
+use futures::{FutureExt, StreamExt};
+use tokio::task::coop::unconstrained;
 
 use super::copier::{Copier, SMALL};
 use super::plan::{Action, SPECIAL, Step, by_depth};
@@ -13,6 +14,7 @@ use crate::error::{Effect, Error, ErrorKind, Result, err};
 use crate::fs::skipped::{Skipped, UNCHANGED};
 use crate::fs::temporary::is_contention;
 use crate::remote_path::split;
+use crate::util::paced;
 
 const SMALL_FILES_PER_SESSION: usize = 128;
 /// For steps that hold no file open while they wait.
@@ -195,8 +197,14 @@ impl Copier<'_> {
             tally.is_reachable(&action.name) && !tally.unmade.contains(&action.name)
         };
         let actions: Vec<_> = actions.iter().copied().filter(is_reachable).collect();
-        let mut results = stream::iter(0..actions.len())
-            .map(|index| self.take_step(phase, actions[index], index))
+        let mut results = paced(actions.len())
+            .map(|index| {
+                let step = self.take_step(phase, actions[index], index);
+                match actions[index].source.size <= SMALL {
+                    true => unconstrained(step).left_future(),
+                    false => step.right_future(),
+                }
+            })
             .buffer_unordered(at_once);
         let mut pending = Vec::new();
         while let Some((action, result)) = results.next().await {
