@@ -17,8 +17,8 @@ use crate::remote_path::split;
 use crate::util::paced;
 
 const SMALL_FILES_PER_SESSION: usize = 128;
-/// For steps that hold no file open while they wait.
-const QUICK_STEPS_AT_ONCE: usize = 4096;
+/// For steps that hold no file open while they wait. A longer backlog costs the host more than it saves.
+const QUICK_STEPS_AT_ONCE: usize = 2560;
 const LARGER_FILES_AT_ONCE: usize = 32;
 const EXTRA_SESSIONS: usize = 3;
 /// For one file, while other writes to it get in the way.
