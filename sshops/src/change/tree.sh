@@ -206,6 +206,28 @@ replace() {
     return 1
 }
 
+size_of() { bytes=$(wc -c <"$1") && echo $((bytes)); }
+
+cut_to() { dd if=/dev/null of="$path" bs=1 seek="$1" 2>/dev/null && [ "$(size_of "$path")" = "$1" ]; }
+
+# Usage: overwrite CONTENT. Writes $path in place, and leaves it as it was if the disk has no room.
+# It is not emptied first, since another writer could take the room that this frees.
+overwrite() {
+    had=$(size_of "$path") && wanted=$(size_of "$1") || return
+    # A setting under /proc or /sys, whose listed size is not its own, takes its value in one piece.
+    [ "$(find "$path" -size "${had}c")" ] || { cat "$1" >"$path"; return; }
+    [ $wanted -le $had ] || tail -c "+$((had + 1))" "$1" >>"$path" || { cut_to $had; return 1; }
+    cat "$1" 1<>"$path" && { [ $wanted -ge $had ] || cut_to $wanted; }
+}
+
+# Gives up the copy of $path, to bring it back without room. It works within one file system.
+move_back() {
+    staged=${path%/*}/.sshops-${dir##*/}.tmp
+    [ "$old_type/$old_links" = f/1 ] && ln "$dir/old$path" "$staged" 2>/dev/null || return
+    mv -f "$staged" "$path" || { rm -f "$staged"; return 1; }
+    rm -f "$dir/old$path"
+}
+
 # Usage: write_edit CONTENT. Where a rename would lose something of $path, it writes in place.
 write_edit() {
     if [ ! -e "$path" ]; then
@@ -214,7 +236,7 @@ write_edit() {
         rm -f "$staged"
         return 1
     fi
-    { cp_keeps_all && [ "$(find "$path" -links 1)" ] && replace "$path" "$1"; } 2>/dev/null || cat "$1" >"$path"
+    { cp_keeps_all && [ "$(find "$path" -links 1)" ] && replace "$path" "$1"; } 2>/dev/null || overwrite "$1"
 }
 
 restore_attributes() {
@@ -235,17 +257,21 @@ restore_file() {
     case $uid in 0 | "${old_owner%:*}")
         [ "$new_links" = 1 ] && cp_keeps_all && replace "$copy" 2>/dev/null && return ;;
     esac
-    # In place, it keeps its owner, hard links and mount, and needs no room. The mode goes first, so
-    # that no secret is put where others can read it.
+    # In place, it keeps its owner, hard links and mount, and needs little room. The mode goes first,
+    # so that no secret is put where others can read it.
     restore_attributes
     [ -w "$path" ] || chmod u+w "$path"
-    if [ -r "$copy" ] && cat "$copy" >"$path"; then touch -r "$copy" "$path" 2>/dev/null; else replace "$copy"; fi
+    if [ -r "$copy" ] && overwrite "$copy"; then
+        touch -r "$copy" "$path" 2>/dev/null
+    else
+        replace "$copy" || move_back
+    fi
 }
 
 restore_entry() {
     if [ "$old_type" != "$new_type" ] || { [ "$old_type" != f ] && [ "$old_content" != "$new_content" ]; }; then
         ! exists "$path" || return
-        if [ "$old_type" = d ]; then mkdir "$path" && restore_attributes; else replace "$dir/old$path"; fi
+        if [ "$old_type" = d ]; then mkdir "$path" && restore_attributes; else replace "$dir/old$path" || move_back; fi
     elif [ "$old_type" = f ] && { [ "$old_content" != "$new_content" ] || { [ "$acls" = no ] && [ "$old_acl" != "$new_acl" ]; }; }; then
         restore_file
     else

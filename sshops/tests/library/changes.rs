@@ -313,6 +313,33 @@ async fn a_full_disk_refuses_the_change() {
 }
 
 #[tokio::test]
+async fn a_file_comes_back_although_its_room_has_been_taken() {
+    for harm in ["echo x >app/a", "rm app/a"] {
+        let server = start!(Server::builder().setup(SMALL_HOME));
+        let (before, host) = (picture(&server), snow(&server).await);
+        let change = host.change().path("app").run(format!("{harm}; cat /dev/zero >filler"));
+        let outcome = change.await.unwrap();
+        assert_eq!(outcome.state, State::Reverted, "{outcome:?}");
+        assert_eq!(picture(&server), before);
+    }
+}
+
+#[tokio::test]
+async fn a_revert_without_room_tears_no_file() {
+    let disk = r#"cd "$REMOTE_HOME"; mkdir app; mount -t tmpfs -o size=256k tmpfs app"#;
+    let server = start!(Server::builder().setup(disk).setup("seq 25000 >app/large"));
+    let host = snow(&server).await;
+    let outcome =
+        host.change().write("app/large", "new").run("cat /dev/zero >app/filler").await.unwrap();
+    assert_eq!(outcome.state, State::RevertFailed, "{outcome:?}");
+    assert_eq!(server.inside("cat $REMOTE_HOME/app/large"), "new");
+
+    server.inside("rm $REMOTE_HOME/app/filler");
+    assert_eq!(host.undo(&outcome.id).await.unwrap().state, State::Reverted);
+    assert_eq!(server.inside("wc -l <$REMOTE_HOME/app/large"), "25000\n");
+}
+
+#[tokio::test]
 async fn a_command_that_fills_the_disk_is_reverted() {
     let server = start!(Server::builder().setup(SMALL_HOME));
     let before = picture(&server);
