@@ -13,6 +13,7 @@ use tokio::net::{UnixListener, UnixStream};
 use super::net::LocalStream;
 
 /// Why no login can be kept, on a system where none can.
+#[cfg(feature = "frontend")]
 pub const UNSUPPORTED: Option<&str> = None;
 
 /// The longest path of a socket on macOS and the BSDs.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::net::LocalStream;
 
+#[cfg(feature = "frontend")]
 pub const UNSUPPORTED: Option<&str> = Some(WHY);
 const WHY: &str = "logins cannot be kept between runs on Windows";
 
