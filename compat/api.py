@@ -4,6 +4,7 @@ Usage: api.py sshops.json >src/api.rs
 """
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +24,9 @@ REEXPORTS = {
     "UnwindSafe": "std::panic::UnwindSafe",
     "RefUnwindSafe": "std::panic::RefUnwindSafe",
     "BTreeMap": "std::collections::BTreeMap",
+    "AsyncBufRead": "tokio::io::AsyncBufRead",
+    "FromStr": "std::str::FromStr",
+    "Stream": "futures::Stream",
 }
 PRELUDE = set(
     "AsRef Box Clone Copy Default Eq Fn From Future Into IntoFuture IntoIterator Option Ord "
@@ -41,6 +45,8 @@ class Api:
         self.exports = sorted(self.walk(self.item(crate["root"]), "sshops"))
         self.paths = {id: path for path, id in self.exports}
         self.self_type = ""
+        # A generic type is checked with the defaults of its parameters.
+        self.defaults: dict[str, str] = {}
 
     def item(self, id: int) -> Json:
         return self.crate["index"][str(id)]
@@ -60,7 +66,7 @@ class Api:
         if name is None:
             _, *rest = self.crate["paths"][str(path["id"])]["path"]
             name = rest[-1] if rest[-1] in PRELUDE else "::".join(["std", *rest])
-            name = REEXPORTS.get(rest[-1], name)
+            name = REEXPORTS.get(rest[-1], name).replace("io::error::", "io::")
         kind, args = tagged(path["args"] or "none")
         if kind == "parenthesized":
             return f"{name}({', '.join(map(self.type, args['inputs']))}) -> {self.type(args['output'])}"
@@ -78,7 +84,7 @@ class Api:
         kind, inner = tagged(type or {"tuple": []})
         match kind:
             case "primitive" | "generic":
-                return self.self_type if inner == "Self" else str(inner)
+                return self.self_type if inner == "Self" else self.defaults.get(inner, str(inner))
             case "resolved_path":
                 return self.path(inner)
             case "borrowed_ref":
@@ -98,14 +104,16 @@ class Api:
         raise NotImplementedError(kind)
 
     def generics(self, generics: Json) -> str:
-        assert not generics["where_predicates"]
         words = []
         for param in generics["params"]:
             kind, inner = tagged(param["kind"])
             if kind == "lifetime":
                 words.append(param["name"])
-            elif not inner["is_synthetic"]:
-                words.append(f"{param['name']}: {self.bounds(inner['bounds'])}")
+            elif not inner["is_synthetic"] and param["name"] not in self.defaults:
+                bounds = list(inner["bounds"])
+                for _, clause in map(tagged, generics["where_predicates"]):
+                    bounds += clause["bounds"] if clause["type"] == {"generic": param["name"]} else []
+                words.append(f"{param['name']}: {self.bounds(bounds)}")
         return f"<{', '.join(words)}>" if words else ""
 
     def function(self, owner: str, item: Json) -> str:
@@ -124,17 +132,24 @@ class Api:
     def impls(self, path: str, ids: list[int]) -> Iterator[str]:
         traits = []
         for impl in (self.item(id)["inner"]["impl"] for id in ids):
+            if impl["blanket_impl"] or impl["is_negative"]:
+                continue
             items = list(map(self.item, impl["items"]))
+            owner = self.self_type = self.type(impl["for"])
             if impl["trait"] is None:
-                yield from (self.function(path, item) for item in items)
-            elif not (impl["blanket_impl"] or impl["is_negative"] or impl["trait"]["path"] in UNSTABLE):
-                types = [item for item in items if "assoc_type" in item["inner"]]
-                named = (f"{t['name']} = {self.type(t['inner']['assoc_type']['type'])}" for t in types)
-                trait, generics = self.path(impl["trait"], tuple(named)), self.generics(impl["generics"])
-                if generics or types:
-                    yield f"fn f{generics}(it: {path}) -> impl {trait} {{ it }}"
-                else:
-                    traits.append(trait)
+                yield from (self.function(owner.replace("<", "::<", 1), item) for item in items)
+                continue
+            name = impl["trait"]["path"]
+            if name in UNSTABLE or ("UnwindSafe" in name and impl["generics"]["where_predicates"]):
+                continue
+            types = [item for item in items if "assoc_type" in item["inner"]]
+            named = (f"{t['name']} = {self.type(t['inner']['assoc_type']['type'])}" for t in types)
+            trait, generics = self.path(impl["trait"], tuple(named)), self.generics(impl["generics"])
+            trait = re.sub(r"<&(?!')", "<&'static ", trait)
+            if generics or types or owner.split("<")[0] != path:
+                yield f"fn f{generics}(it: {owner}) -> impl {trait} {{ it }}"
+            else:
+                traits.append(trait)
         yield f"fn f(it: {path}) -> impl {' + '.join(sorted(traits))} {{ it }}"
 
     def construct(self, type: str, name: str, ids: list[int], exhaustive: bool) -> Iterator[str]:
@@ -180,9 +195,14 @@ class Api:
 
     def promises(self, path: str, item: Json) -> Iterator[str]:
         kind, inner = tagged(item["inner"])
-        self.self_type = path
+        self.self_type, self.defaults = path, {}
         match kind:
+            case "function":
+                yield self.function(path.rsplit("::", 1)[0], item)
             case "struct":
+                for param in inner["generics"]["params"]:
+                    if default := param["kind"].get("type", {}).get("default"):
+                        self.defaults[param["name"]] = self.type(default)
                 shape, plain = tagged(inner["kind"])
                 if shape == "plain":
                     closed = plain["has_stripped_fields"] or "non_exhaustive" in item["attrs"]

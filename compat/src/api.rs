@@ -5,10 +5,21 @@ fn sendable_future<T>(_: impl Future<Output = T> + Send) {}
 
 // sshops::Child
 const _: () = { fn f(a0: &mut sshops::Child) { sendable_future::<Option<sshops::Chunk>>(sshops::Child::next(a0)); } };
+const _: () = { fn f(a0: &mut sshops::Child) { let _: Option<sshops::ChildInput> = sshops::Child::take_stdin(a0); } };
+const _: () = { fn f(a0: &mut sshops::Child) { let _: Option<sshops::ChildOutput> = sshops::Child::take_stdout(a0); } };
+const _: () = { fn f(a0: &mut sshops::Child) { let _: Option<sshops::ChildOutput> = sshops::Child::take_stderr(a0); } };
+const _: () = { fn f(a0: &mut sshops::Child) { sendable_future::<sshops::Result<sshops::Status>>(sshops::Child::status(a0)); } };
 const _: () = { fn f(a0: sshops::Child) { sendable_future::<sshops::Result<sshops::Output>>(sshops::Child::wait(a0)); } };
 const _: () = { fn f(a0: sshops::Child) { sendable_future::<sshops::Result<sshops::Output>>(sshops::Child::stop(a0)); } };
+const _: () = { fn f(a0: &sshops::Child, a1: &str) { sendable_future::<sshops::Result<()>>(sshops::Child::signal(a0, a1)); } };
 const _: () = { fn f(a0: &sshops::Child, a1: u16, a2: u16) { sendable_future::<()>(sshops::Child::resize(a0, a1, a2)); } };
 const _: () = { fn f(it: sshops::Child) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::ChildInput
+const _: () = { fn f(it: sshops::ChildInput) -> impl Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe + tokio::io::AsyncWrite { it } };
+
+// sshops::ChildOutput
+const _: () = { fn f(it: sshops::ChildOutput) -> impl Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe + tokio::io::AsyncRead { it } };
 
 // sshops::Chunk
 const _: () = { fn f(it: &mut sshops::Chunk) { let sshops::Chunk::Stdout { 0: a, .. } = it else { return }; let _: &mut bytes::Bytes = a; } };
@@ -18,26 +29,41 @@ const _: () = { fn f() -> sshops::Chunk { sshops::Chunk::Stderr { 0: any() } } }
 const _: () = { fn f(it: sshops::Chunk) -> impl Clone + Eq + PartialEq + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::Client
+const _: () = { fn f(a0: &sshops::Client, a1: impl IntoIterator<Item = impl Into<String>>) { let _: sshops::change::Change<sshops::change::Hosts> = sshops::Client::change(a0, a1); } };
+const _: () = { fn f(a0: &sshops::Client, a1: impl IntoIterator<Item = impl Into<String>>, a2: impl Into<String>) { let _: sshops::change::Undo<sshops::change::Hosts> = sshops::Client::undo(a0, a1, a2); } };
 const _: () = { fn f() { let _: sshops::ClientBuilder = sshops::Client::builder(); } };
 const _: () = { fn f(a0: &sshops::Client, a1: impl AsRef<str> + Send) { sendable_future::<sshops::Result<sshops::Host>>(sshops::Client::host(a0, a1)); } };
+const _: () = { fn f(a0: &sshops::Client, a1: sshops::HostSpec) { let _: sshops::Result<sshops::Host> = sshops::Client::add_host(a0, a1); } };
+const _: () = { fn f(a0: &sshops::Client, a1: &str) { let _: bool = sshops::Client::remove_host(a0, a1); } };
 const _: () = { fn f(a0: &sshops::Client) { let _: sshops::inventory::ListHosts = sshops::Client::hosts(a0); } };
+const _: () = { fn f(a0: &sshops::Client) { let _: sshops::Result<Vec<String>> = sshops::Client::aliases(a0); } };
+const _: () = { fn f(a0: &sshops::Client, a1: sshops::policy::Operation) { let _: () = sshops::Client::record_refusal(a0, a1); } };
 const _: () = { fn f(a0: &sshops::Client, a1: impl IntoIterator<Item = impl Into<String>>, a2: impl Fn(&sshops::Host) -> sshops::Command + Send + Sync + 'static) { let _: sshops::FanOut = sshops::Client::fan_out(a0, a1, a2); } };
 const _: () = { fn f(a0: &sshops::Client, a1: impl sshops::policy::Confirmer) { let _: sshops::Client = sshops::Client::with_confirmer(a0, a1); } };
 const _: () = { fn f(a0: &sshops::Client) { sendable_future::<()>(sshops::Client::close(a0)); } };
+const _: () = { fn f(a0: &sshops::Client) { sendable_future::<Vec<sshops::keeper::KeptLogin>>(sshops::Client::kept_logins(a0)); } };
+const _: () = { fn f(a0: &sshops::Client, a1: &str) { sendable_future::<sshops::Result<Vec<sshops::keeper::KeptLogin>>>(sshops::Client::end_kept_logins(a0, a1)); } };
+const _: () = { fn f(a0: &sshops::Client, a1: impl Into<String>, a2: impl Into<String>) { let _: sshops::setup::AddAlias = sshops::Client::add_alias(a0, a1, a2); } };
+const _: () = { fn f(a0: &sshops::Client, a1: &str) { sendable_future::<sshops::Result<sshops::setup::AliasChange>>(sshops::Client::drop_alias(a0, a1)); } };
+const _: () = { fn f(a0: &sshops::Client, a1: Option<sshops::Secret>) { sendable_future::<sshops::Result<std::path::PathBuf>>(sshops::Client::make_key(a0, a1)); } };
 const _: () = { fn f(it: sshops::Client) -> impl Clone + Send + Sync + Unpin + std::fmt::Debug { it } };
 
 // sshops::ClientBuilder
 const _: () = { fn f(a0: sshops::ClientBuilder, a1: impl Into<std::path::PathBuf>) { let _: sshops::ClientBuilder = sshops::ClientBuilder::ssh_config(a0, a1); } };
+const _: () = { fn f(a0: sshops::ClientBuilder, a1: impl IntoIterator<Item = sshops::HostSpec>) { let _: sshops::ClientBuilder = sshops::ClientBuilder::hosts(a0, a1); } };
 const _: () = { fn f(a0: sshops::ClientBuilder, a1: impl Into<String>) { let _: sshops::ClientBuilder = sshops::ClientBuilder::option(a0, a1); } };
 const _: () = { fn f(a0: sshops::ClientBuilder, a1: impl Into<std::path::PathBuf>) { let _: sshops::ClientBuilder = sshops::ClientBuilder::home_dir(a0, a1); } };
+const _: () = { fn f(a0: sshops::ClientBuilder, a1: sshops::Transport) { let _: sshops::ClientBuilder = sshops::ClientBuilder::transport(a0, a1); } };
 const _: () = { fn f(a0: sshops::ClientBuilder, a1: std::time::Duration) { let _: sshops::ClientBuilder = sshops::ClientBuilder::connect_timeout(a0, a1); } };
 const _: () = { fn f(a0: sshops::ClientBuilder, a1: std::time::Duration) { let _: sshops::ClientBuilder = sshops::ClientBuilder::operation_timeout(a0, a1); } };
 const _: () = { fn f(a0: sshops::ClientBuilder, a1: std::time::Duration) { let _: sshops::ClientBuilder = sshops::ClientBuilder::idle_timeout(a0, a1); } };
+const _: () = { fn f(a0: sshops::ClientBuilder, a1: u32) { let _: sshops::ClientBuilder = sshops::ClientBuilder::window(a0, a1); } };
 const _: () = { fn f(a0: sshops::ClientBuilder, a1: impl sshops::SecretSource) { let _: sshops::ClientBuilder = sshops::ClientBuilder::secret_source(a0, a1); } };
 const _: () = { fn f(a0: sshops::ClientBuilder, a1: impl Into<std::path::PathBuf>) { let _: sshops::ClientBuilder = sshops::ClientBuilder::secret_command(a0, a1); } };
 const _: () = { fn f(a0: sshops::ClientBuilder, a1: impl sshops::Prompter) { let _: sshops::ClientBuilder = sshops::ClientBuilder::prompter(a0, a1); } };
 const _: () = { fn f(a0: sshops::ClientBuilder, a1: impl sshops::policy::Policy) { let _: sshops::ClientBuilder = sshops::ClientBuilder::policy(a0, a1); } };
 const _: () = { fn f(a0: sshops::ClientBuilder, a1: impl sshops::policy::Observer) { let _: sshops::ClientBuilder = sshops::ClientBuilder::observer(a0, a1); } };
+const _: () = { fn f(a0: sshops::ClientBuilder, a1: sshops::keeper::KeepLogins) { let _: sshops::ClientBuilder = sshops::ClientBuilder::keep_logins(a0, a1); } };
 const _: () = { fn f(a0: sshops::ClientBuilder) { let _: sshops::Result<sshops::Client> = sshops::ClientBuilder::build(a0); } };
 const _: () = { fn f(it: sshops::ClientBuilder) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
 
@@ -48,8 +74,12 @@ const _: () = { fn f(a0: sshops::Command, a1: impl Into<String>) { let _: sshops
 const _: () = { fn f(a0: sshops::Command, a1: impl Into<String>, a2: impl Into<String>) { let _: sshops::Command = sshops::Command::env(a0, a1, a2); } };
 const _: () = { fn f(a0: sshops::Command, a1: impl Into<Vec<u8>>) { let _: sshops::Command = sshops::Command::stdin(a0, a1); } };
 const _: () = { fn f(a0: sshops::Command, a1: impl tokio::io::AsyncRead + Send + Unpin + 'static) { let _: sshops::Command = sshops::Command::stdin_from(a0, a1); } };
+const _: () = { fn f(a0: sshops::Command) { let _: sshops::Command = sshops::Command::stdin_piped(a0); } };
+const _: () = { fn f(a0: sshops::Command) { let _: sshops::Command = sshops::Command::stdout_piped(a0); } };
+const _: () = { fn f(a0: sshops::Command) { let _: sshops::Command = sshops::Command::stderr_piped(a0); } };
 const _: () = { fn f(a0: sshops::Command, a1: std::time::Duration) { let _: sshops::Command = sshops::Command::timeout(a0, a1); } };
 const _: () = { fn f(a0: sshops::Command) { let _: sshops::Command = sshops::Command::sudo(a0); } };
+const _: () = { fn f(a0: sshops::Command, a1: impl Into<String>) { let _: sshops::Command = sshops::Command::user(a0, a1); } };
 const _: () = { fn f(a0: sshops::Command, a1: sshops::Sudo) { let _: sshops::Command = sshops::Command::sudo_mode(a0, a1); } };
 const _: () = { fn f(a0: sshops::Command, a1: sshops::Pty) { let _: sshops::Command = sshops::Command::pty(a0, a1); } };
 const _: () = { fn f(a0: sshops::Command) { let _: sshops::Command = sshops::Command::login(a0); } };
@@ -63,12 +93,29 @@ const _: () = { fn f(it: sshops::Command) -> impl Send + Sync + Unpin + std::fmt
 // sshops::Cut
 const _: () = { fn f(it: &mut sshops::Cut) { let sshops::Cut { at: a, .. } = it else { return }; let _: &mut usize = a; } };
 const _: () = { fn f(it: &mut sshops::Cut) { let sshops::Cut { omitted: a, .. } = it else { return }; let _: &mut u64 = a; } };
-const _: () = { fn f(it: sshops::Cut) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+const _: () = { fn f<'de>(it: sshops::Cut) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::Cut) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::Effect
+const _: () = { assert!(sshops::Effect::Nothing as isize == 0); };
+const _: () = { assert!(sshops::Effect::Happened as isize == 1); };
+const _: () = { assert!(sshops::Effect::Unknown as isize == 2); };
+const _: () = { fn f(a0: sshops::Effect) { let _: &'static str = sshops::Effect::as_str(a0); } };
+const _: () = { fn f<'de>(it: sshops::Effect) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::Effect) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::hash::Hash + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::Error
 const _: () = { fn f(a0: sshops::ErrorKind, a1: impl AsRef<str>) { let _: sshops::Error = sshops::Error::new(a0, a1); } };
 const _: () = { fn f(a0: &sshops::Error) { let _: sshops::ErrorKind = sshops::Error::kind(a0); } };
-const _: () = { fn f(it: sshops::Error) -> impl Clone + Eq + PartialEq + Send + Sync + Unpin + std::error::Error + std::fmt::Debug + std::fmt::Display + std::hash::Hash + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+const _: () = { fn f(a0: &sshops::Error) { let _: sshops::Effect = sshops::Error::effect(a0); } };
+const _: () = { fn f(a0: &sshops::Error) { let _: Option<&str> = sshops::Error::host(a0); } };
+const _: () = { fn f(a0: &sshops::Error) { let _: Option<&sshops::Output> = sshops::Error::output(a0); } };
+const _: () = { fn f(a0: &sshops::Error) { let _: Option<&sshops::Hint> = sshops::Error::hint(a0); } };
+const _: () = { fn f(a0: sshops::Error, a1: impl std::fmt::Display) { let _: sshops::Error = sshops::Error::append(a0, a1); } };
+const _: () = { fn f(a0: sshops::Error, a1: sshops::Effect) { let _: sshops::Error = sshops::Error::with_effect(a0, a1); } };
+const _: () = { fn f(a0: sshops::Error, a1: impl std::error::Error + Send + Sync + 'static) { let _: sshops::Error = sshops::Error::with_source(a0, a1); } };
+const _: () = { fn f<'de>(it: sshops::Error) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::Error) -> impl Clone + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::error::Error + std::fmt::Debug + std::fmt::Display + std::hash::Hash + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::ErrorKind
 const _: () = { assert!(sshops::ErrorKind::InvalidInput as isize == 0); };
@@ -89,22 +136,50 @@ const _: () = { assert!(sshops::ErrorKind::Validation as isize == 14); };
 const _: () = { assert!(sshops::ErrorKind::Policy as isize == 15); };
 const _: () = { assert!(sshops::ErrorKind::Unsupported as isize == 16); };
 const _: () = { assert!(sshops::ErrorKind::Io as isize == 17); };
+const _: () = { assert!(sshops::ErrorKind::Skipped as isize == 18); };
 const _: () = { fn f(a0: sshops::ErrorKind) { let _: &'static str = sshops::ErrorKind::as_str(a0); } };
-const _: () = { fn f(it: sshops::ErrorKind) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + std::fmt::Debug + std::fmt::Display + std::hash::Hash + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+const _: () = { fn f<'de>(it: sshops::ErrorKind) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::ErrorKind) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::fmt::Display + std::hash::Hash + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::FanOut
 const _: () = { fn f(a0: sshops::FanOut, a1: usize) { let _: sshops::FanOut = sshops::FanOut::concurrency(a0, a1); } };
+const _: () = { fn f(a0: sshops::FanOut) { let _: sshops::FanOut = sshops::FanOut::fail_fast(a0); } };
+const _: () = { fn f(a0: sshops::FanOut) { let _: sshops::FanOut = sshops::FanOut::disconnect(a0); } };
+const _: () = { fn f(a0: sshops::FanOut) { sendable_future::<sshops::Result<sshops::HostResults>>(sshops::FanOut::stream(a0)); } };
 const _: () = { fn f(it: sshops::FanOut) -> impl IntoFuture<Output = std::result::Result<Vec<(String, std::result::Result<sshops::Output, sshops::Error>)>, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::FanOut as IntoFuture>::Output> + Send>>> { it } };
 const _: () = { fn f(it: sshops::FanOut) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
 
+// sshops::Hint
+const _: () = { fn f(it: &mut sshops::Hint) { let sshops::Hint::TrustKey { host: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::Hint) { let sshops::Hint::TrustKey { ssh_flags: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::Hint) { let sshops::Hint::TrustKey { fingerprint: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::Hint) { let sshops::Hint::ReplaceKey { host: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::Hint) { let sshops::Hint::ReplaceKey { ssh_flags: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f() -> sshops::Hint { sshops::Hint::CheckKey } };
+const _: () = { fn f() -> sshops::Hint { sshops::Hint::ListHosts } };
+const _: () = { fn f() -> sshops::Hint { sshops::Hint::CorrectConfigPath } };
+const _: () = { fn f() -> sshops::Hint { sshops::Hint::SetSecretCommand } };
+const _: () = { fn f() -> sshops::Hint { sshops::Hint::RaiseOperationTimeout } };
+const _: () = { fn f() -> sshops::Hint { sshops::Hint::UsePty } };
+const _: () = { fn f() -> sshops::Hint { sshops::Hint::UseChange } };
+const _: () = { fn f<'de>(it: sshops::Hint) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::Hint) -> impl Clone + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::hash::Hash + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
 // sshops::Host
+const _: () = { fn f(a0: &sshops::Host) { let _: sshops::change::Change<sshops::Host> = sshops::Host::change(a0); } };
+const _: () = { fn f(a0: &sshops::Host) { let _: sshops::change::ListChanges = sshops::Host::changes(a0); } };
+const _: () = { fn f(a0: &sshops::Host, a1: impl Into<String>) { let _: sshops::change::Undo<sshops::Host> = sshops::Host::undo(a0, a1); } };
 const _: () = { fn f(a0: &sshops::Host) { let _: &str = sshops::Host::name(a0); } };
 const _: () = { fn f(a0: &sshops::Host, a1: impl Into<String>) { let _: sshops::Command = sshops::Host::shell(a0, a1); } };
 const _: () = { fn f(a0: &sshops::Host, a1: impl AsRef<str>) { let _: sshops::Command = sshops::Host::command(a0, a1); } };
+const _: () = { fn f(a0: &sshops::Host) { let _: sshops::terminal::OpenTerminal = sshops::Host::terminal(a0); } };
+const _: () = { fn f(a0: &sshops::Host) { let _: sshops::Command = sshops::Host::login_shell(a0); } };
 const _: () = { fn f(a0: &sshops::Host) { let _: sshops::fs::Fs = sshops::Host::fs(a0); } };
 const _: () = { fn f(a0: &sshops::Host, a1: impl Into<String>) { let _: sshops::jobs::Job = sshops::Host::job(a0, a1); } };
 const _: () = { fn f(a0: &sshops::Host) { let _: sshops::jobs::ListJobs = sshops::Host::jobs(a0); } };
 const _: () = { fn f(a0: &sshops::Host) { let _: sshops::health::CheckHealth = sshops::Host::health(a0); } };
+const _: () = { fn f(a0: &sshops::Host, a1: sshops::inspect::Topic) { let _: sshops::inspect::Inspect = sshops::Host::inspect(a0, a1); } };
+const _: () = { fn f(a0: &sshops::Host) { let _: sshops::logs::ReadLogs = sshops::Host::logs(a0); } };
 const _: () = { fn f(a0: &sshops::Host, a1: u16, a2: impl Into<sshops::tunnel::Endpoint>) { let _: sshops::tunnel::OpenTunnel = sshops::Host::tunnel(a0, a1, a2); } };
 const _: () = { fn f(a0: &sshops::Host, a1: u16) { let _: sshops::tunnel::OpenTunnel = sshops::Host::socks_tunnel(a0, a1); } };
 const _: () = { fn f(a0: &sshops::Host, a1: u16, a2: impl Into<sshops::tunnel::Endpoint>) { let _: sshops::tunnel::OpenTunnel = sshops::Host::remote_tunnel(a0, a1, a2); } };
@@ -114,20 +189,54 @@ const _: () = { fn f(a0: &sshops::Host) { sendable_future::<sshops::inventory::C
 const _: () = { fn f(a0: &sshops::Host) { sendable_future::<sshops::Result<sshops::inventory::HostKey>>(sshops::Host::host_key(a0)); } };
 const _: () = { fn f(a0: &sshops::Host, a1: &sshops::inventory::HostKey) { sendable_future::<sshops::Result<std::path::PathBuf>>(sshops::Host::trust(a0, a1)); } };
 const _: () = { fn f(a0: &sshops::Host) { sendable_future::<sshops::Result<usize>>(sshops::Host::forget(a0)); } };
+const _: () = { fn f(a0: &sshops::Host) { let _: sshops::setup::InstallKey = sshops::Host::install_key(a0); } };
+const _: () = { fn f(a0: &sshops::Host) { sendable_future::<bool>(sshops::Host::has_key(a0)); } };
+const _: () = { fn f(a0: &sshops::Host) { sendable_future::<sshops::Result<bool>>(sshops::Host::accepts_key(a0)); } };
+const _: () = { fn f(a0: &sshops::Host) { let _: sshops::Result<Vec<sshops::tunnel::OpenTunnel>> = sshops::Host::configured_tunnels(a0); } };
 const _: () = { fn f(it: sshops::Host) -> impl Clone + Send + Sync + Unpin + std::fmt::Debug { it } };
 
+// sshops::HostResult
+const _: () = { fn f(it: &mut sshops::HostResult) { let sshops::HostResult { index: a, .. } = it else { return }; let _: &mut usize = a; } };
+const _: () = { fn f(it: &mut sshops::HostResult) { let sshops::HostResult { host: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::HostResult) { let sshops::HostResult { result: a, .. } = it else { return }; let _: &mut sshops::Result<sshops::Output> = a; } };
+const _: () = { fn f(it: sshops::HostResult) -> impl Clone + Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::HostResults
+const _: () = { fn f(a0: &sshops::HostResults<sshops::Output>) { let _: usize = sshops::HostResults::<sshops::Output>::total(a0); } };
+const _: () = { fn f(a0: &mut sshops::HostResults<sshops::Output>) { sendable_future::<Option<sshops::HostResult<sshops::Output>>>(sshops::HostResults::<sshops::Output>::next(a0)); } };
+const _: () = { fn f(it: sshops::HostResults<sshops::Output>) -> impl futures::Stream<Item = sshops::HostResult<sshops::Output>> { it } };
+const _: () = { fn f(it: sshops::HostResults) -> impl Send + Unpin + std::fmt::Debug { it } };
+
+// sshops::HostSpec
+const _: () = { fn f(a0: impl Into<String>, a1: impl Into<String>, a2: impl Into<String>) { let _: sshops::HostSpec = sshops::HostSpec::new(a0, a1, a2); } };
+const _: () = { fn f(a0: sshops::HostSpec, a1: u16) { let _: sshops::HostSpec = sshops::HostSpec::port(a0, a1); } };
+const _: () = { fn f(a0: sshops::HostSpec, a1: sshops::PrivateKey) { let _: sshops::HostSpec = sshops::HostSpec::key(a0, a1); } };
+const _: () = { fn f(a0: sshops::HostSpec, a1: sshops::Secret) { let _: sshops::HostSpec = sshops::HostSpec::password(a0, a1); } };
+const _: () = { fn f(a0: sshops::HostSpec, a1: impl AsRef<str>) { let _: sshops::HostSpec = sshops::HostSpec::host_key(a0, a1); } };
+const _: () = { fn f(a0: sshops::HostSpec, a1: sshops::HostSpec) { let _: sshops::HostSpec = sshops::HostSpec::jump(a0, a1); } };
+const _: () = { fn f(it: sshops::HostSpec) -> impl Clone + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
 // sshops::Output
+const _: () = { fn f(a0: &sshops::Output) { let _: sshops::Result<&sshops::Output> = sshops::Output::check(a0); } };
+const _: () = { fn f(a0: &sshops::Output) { let _: &str = sshops::Output::host(a0); } };
 const _: () = { fn f(a0: &sshops::Output) { let _: &sshops::Status = sshops::Output::status(a0); } };
 const _: () = { fn f(a0: &sshops::Output) { let _: &[u8] = sshops::Output::stdout(a0); } };
 const _: () = { fn f(a0: &sshops::Output) { let _: &[u8] = sshops::Output::stderr(a0); } };
 const _: () = { fn f(a0: &sshops::Output) { let _: Option<sshops::Cut> = sshops::Output::stdout_cut(a0); } };
 const _: () = { fn f(a0: &sshops::Output) { let _: Option<sshops::Cut> = sshops::Output::stderr_cut(a0); } };
 const _: () = { fn f(a0: &sshops::Output) { let _: bool = sshops::Output::stopped(a0); } };
+const _: () = { fn f(a0: &sshops::Output) { let _: bool = sshops::Output::left_open(a0); } };
 const _: () = { fn f(a0: &sshops::Output) { let _: bool = sshops::Output::left_writing(a0); } };
 const _: () = { fn f(a0: &sshops::Output) { let _: std::time::Duration = sshops::Output::duration(a0); } };
 const _: () = { fn f(a0: &sshops::Output) { let _: bool = sshops::Output::sudo_used(a0); } };
-const _: () = { fn f(a0: &sshops::Output) { let _: sshops::Result<&sshops::Output> = sshops::Output::check(a0); } };
-const _: () = { fn f(it: sshops::Output) -> impl Clone + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+const _: () = { fn f<'de>(it: sshops::Output) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::Output) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::PrivateKey
+const _: () = { fn f(a0: impl AsRef<str>) { let _: sshops::Result<sshops::PrivateKey> = sshops::PrivateKey::parse(a0); } };
+const _: () = { fn f(a0: impl AsRef<str>, a1: &sshops::Secret) { let _: sshops::Result<sshops::PrivateKey> = sshops::PrivateKey::decrypt(a0, a1); } };
+const _: () = { fn f(a0: &sshops::PrivateKey) { let _: String = sshops::PrivateKey::fingerprint(a0); } };
+const _: () = { fn f(it: sshops::PrivateKey) -> impl Clone + Eq + PartialEq + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::Prompter
 const _: () = { struct T; impl sshops::Prompter for T { fn secret(self: &Self, prompt: &str) -> Option<sshops::Secret> { any() } } };
@@ -160,13 +269,128 @@ const _: () = { fn f() -> sshops::Status { sshops::Status::Cancelled } };
 const _: () = { fn f() -> sshops::Status { sshops::Status::Lost } };
 const _: () = { fn f(a0: &sshops::Status) { let _: Option<u32> = sshops::Status::code(a0); } };
 const _: () = { fn f(a0: &sshops::Status) { let _: bool = sshops::Status::success(a0); } };
-const _: () = { fn f(it: sshops::Status) -> impl Clone + Eq + PartialEq + Send + Sync + Unpin + std::fmt::Debug + std::fmt::Display + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+const _: () = { fn f<'de>(it: sshops::Status) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::Status) -> impl Clone + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::fmt::Display + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::Sudo
 const _: () = { assert!(sshops::Sudo::Auto as isize == 0); };
 const _: () = { assert!(sshops::Sudo::Always as isize == 1); };
 const _: () = { assert!(sshops::Sudo::Never as isize == 2); };
 const _: () = { fn f(it: sshops::Sudo) -> impl Clone + Copy + Default + Eq + PartialEq + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::Transport
+const _: () = { assert!(sshops::Transport::Auto as isize == 0); };
+const _: () = { assert!(sshops::Transport::Builtin as isize == 1); };
+const _: () = { assert!(sshops::Transport::Ssh as isize == 2); };
+const _: () = { fn f<'de>(it: sshops::Transport) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::Transport) -> impl std::str::FromStr<Err = sshops::Error> { it } };
+const _: () = { fn f(it: sshops::Transport) -> impl Clone + Copy + Default + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::hash::Hash + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::change::Change
+const _: () = { fn f(a0: &sshops::change::Change<sshops::Host>) { let _: &str = sshops::change::Change::<sshops::Host>::id(a0); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::Host>, a1: impl Into<String>, a2: impl Into<Vec<u8>>, a3: impl Into<Vec<u8>>) { let _: sshops::change::Change<sshops::Host> = sshops::change::Change::<sshops::Host>::edit(a0, a1, a2, a3); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::Host>, a1: impl Into<String>, a2: impl Into<Vec<u8>>, a3: impl Into<Vec<u8>>) { let _: sshops::change::Change<sshops::Host> = sshops::change::Change::<sshops::Host>::edit_all(a0, a1, a2, a3); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::Host>, a1: impl Into<String>, a2: impl Into<Vec<u8>>) { let _: sshops::change::Change<sshops::Host> = sshops::change::Change::<sshops::Host>::write(a0, a1, a2); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::Host>, a1: impl Into<String>) { let _: sshops::change::Change<sshops::Host> = sshops::change::Change::<sshops::Host>::path(a0, a1); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::Host>, a1: impl Into<String>) { let _: sshops::change::Change<sshops::Host> = sshops::change::Change::<sshops::Host>::run(a0, a1); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::Host>, a1: impl Into<String>) { let _: sshops::change::Change<sshops::Host> = sshops::change::Change::<sshops::Host>::check(a0, a1); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::Host>, a1: impl Into<String>) { let _: sshops::change::Change<sshops::Host> = sshops::change::Change::<sshops::Host>::on_undo(a0, a1); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::Host>) { let _: sshops::change::Change<sshops::Host> = sshops::change::Change::<sshops::Host>::sudo(a0); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::Host>, a1: impl Into<String>) { let _: sshops::change::Change<sshops::Host> = sshops::change::Change::<sshops::Host>::user(a0, a1); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::Host>, a1: std::time::Duration) { let _: sshops::change::Change<sshops::Host> = sshops::change::Change::<sshops::Host>::timeout(a0, a1); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::Host>) { let _: sshops::change::Change<sshops::Host> = sshops::change::Change::<sshops::Host>::without_login_check(a0); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::Host>) { let _: sshops::change::Change<sshops::Host> = sshops::change::Change::<sshops::Host>::dry_run(a0); } };
+const _: () = { fn f(a0: sshops::change::Change<sshops::change::Hosts>, a1: usize) { let _: sshops::change::Change<sshops::change::Hosts> = sshops::change::Change::<sshops::change::Hosts>::batch(a0, a1); } };
+const _: () = { fn f(it: sshops::change::Change<sshops::Host>) -> impl IntoFuture<Output = std::result::Result<sshops::change::Outcome, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::change::Change as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::change::Change<sshops::change::Hosts>) -> impl IntoFuture<Output = std::result::Result<sshops::change::Rollout, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::change::Change<sshops::change::Hosts> as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::change::Change) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::change::ChangeInfo
+const _: () = { fn f(it: &mut sshops::change::ChangeInfo) { let sshops::change::ChangeInfo { id: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::change::ChangeInfo) { let sshops::change::ChangeInfo { state: a, .. } = it else { return }; let _: &mut sshops::change::State = a; } };
+const _: () = { fn f(it: &mut sshops::change::ChangeInfo) { let sshops::change::ChangeInfo { started: a, .. } = it else { return }; let _: &mut u64 = a; } };
+const _: () = { fn f(it: &mut sshops::change::ChangeInfo) { let sshops::change::ChangeInfo { paths: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f(it: &mut sshops::change::ChangeInfo) { let sshops::change::ChangeInfo { command: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::change::ChangeInfo) { let sshops::change::ChangeInfo { user: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::change::ChangeInfo) { let sshops::change::ChangeInfo { reverts_at: a, .. } = it else { return }; let _: &mut Option<u64> = a; } };
+const _: () = { fn f(it: &mut sshops::change::ChangeInfo) { let sshops::change::ChangeInfo { message: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f<'de>(it: sshops::change::ChangeInfo) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::change::ChangeInfo) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::change::Changes
+const _: () = { fn f(it: &mut sshops::change::Changes) { let sshops::change::Changes { changes: a, .. } = it else { return }; let _: &mut Vec<sshops::change::ChangeInfo> = a; } };
+const _: () = { fn f(it: &mut sshops::change::Changes) { let sshops::change::Changes { diff: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::change::Changes) { let sshops::change::Changes { unchecked: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f<'de>(it: sshops::change::Changes) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::change::Changes) -> impl Clone + Default + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::change::Group
+const _: () = { fn f(it: &mut sshops::change::Group) { let sshops::change::Group { hosts: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f(it: &mut sshops::change::Group) { let sshops::change::Group { outcome: a, .. } = it else { return }; let _: &mut sshops::change::Outcome = a; } };
+const _: () = { fn f<'de>(it: sshops::change::Group) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::change::Group) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::change::Hosts
+const _: () = { fn f(it: sshops::change::Hosts) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::change::ListChanges
+const _: () = { fn f(a0: sshops::change::ListChanges, a1: impl Into<String>) { let _: sshops::change::ListChanges = sshops::change::ListChanges::id(a0, a1); } };
+const _: () = { fn f(a0: sshops::change::ListChanges) { let _: sshops::change::ListChanges = sshops::change::ListChanges::sudo(a0); } };
+const _: () = { fn f(a0: sshops::change::ListChanges, a1: impl Into<String>) { let _: sshops::change::ListChanges = sshops::change::ListChanges::user(a0, a1); } };
+const _: () = { fn f(it: sshops::change::ListChanges) -> impl IntoFuture<Output = std::result::Result<sshops::change::Changes, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::change::ListChanges as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::change::ListChanges) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::change::Outcome
+const _: () = { fn f(it: &mut sshops::change::Outcome) { let sshops::change::Outcome { id: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::change::Outcome) { let sshops::change::Outcome { state: a, .. } = it else { return }; let _: &mut sshops::change::State = a; } };
+const _: () = { fn f(it: &mut sshops::change::Outcome) { let sshops::change::Outcome { diff: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::change::Outcome) { let sshops::change::Outcome { failed_step: a, .. } = it else { return }; let _: &mut Option<sshops::change::Step> = a; } };
+const _: () = { fn f(it: &mut sshops::change::Outcome) { let sshops::change::Outcome { output: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::change::Outcome) { let sshops::change::Outcome { unchecked: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f(it: &mut sshops::change::Outcome) { let sshops::change::Outcome { message: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::change::Outcome) { let sshops::change::Outcome { reverts_at: a, .. } = it else { return }; let _: &mut Option<u64> = a; } };
+const _: () = { fn f(it: &mut sshops::change::Outcome) { let sshops::change::Outcome { error: a, .. } = it else { return }; let _: &mut Option<sshops::Error> = a; } };
+const _: () = { fn f(a0: &sshops::change::Outcome) { let _: bool = sshops::change::Outcome::succeeded(a0); } };
+const _: () = { fn f(a0: &sshops::change::Outcome) { let _: sshops::Result<&sshops::change::Outcome> = sshops::change::Outcome::check(a0); } };
+const _: () = { fn f<'de>(it: sshops::change::Outcome) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::change::Outcome) -> impl Clone + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::change::Rollout
+const _: () = { fn f(it: &mut sshops::change::Rollout) { let sshops::change::Rollout { id: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::change::Rollout) { let sshops::change::Rollout { groups: a, .. } = it else { return }; let _: &mut Vec<sshops::change::Group> = a; } };
+const _: () = { fn f(a0: &sshops::change::Rollout) { let _: bool = sshops::change::Rollout::succeeded(a0); } };
+const _: () = { fn f<'de>(it: sshops::change::Rollout) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::change::Rollout) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::change::State
+const _: () = { assert!(sshops::change::State::Kept as isize == 0); };
+const _: () = { assert!(sshops::change::State::Unchanged as isize == 1); };
+const _: () = { assert!(sshops::change::State::Planned as isize == 2); };
+const _: () = { assert!(sshops::change::State::Reverted as isize == 3); };
+const _: () = { assert!(sshops::change::State::Reverting as isize == 4); };
+const _: () = { assert!(sshops::change::State::RevertFailed as isize == 5); };
+const _: () = { assert!(sshops::change::State::Untouched as isize == 6); };
+const _: () = { assert!(sshops::change::State::Interrupted as isize == 7); };
+const _: () = { assert!(sshops::change::State::Armed as isize == 8); };
+const _: () = { assert!(sshops::change::State::Unknown as isize == 9); };
+const _: () = { fn f<'de>(it: sshops::change::State) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::change::State) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::hash::Hash + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::change::Step
+const _: () = { assert!(sshops::change::Step::Edit as isize == 0); };
+const _: () = { assert!(sshops::change::Step::Command as isize == 1); };
+const _: () = { assert!(sshops::change::Step::Login as isize == 2); };
+const _: () = { assert!(sshops::change::Step::Check as isize == 3); };
+const _: () = { fn f<'de>(it: sshops::change::Step) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::change::Step) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::hash::Hash + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::change::Undo
+const _: () = { fn f(a0: sshops::change::Undo<sshops::Host>) { let _: sshops::change::Undo<sshops::Host> = sshops::change::Undo::<sshops::Host>::force(a0); } };
+const _: () = { fn f(a0: sshops::change::Undo<sshops::Host>) { let _: sshops::change::Undo<sshops::Host> = sshops::change::Undo::<sshops::Host>::sudo(a0); } };
+const _: () = { fn f(a0: sshops::change::Undo<sshops::Host>, a1: impl Into<String>) { let _: sshops::change::Undo<sshops::Host> = sshops::change::Undo::<sshops::Host>::user(a0, a1); } };
+const _: () = { fn f(it: sshops::change::Undo<sshops::Host>) -> impl IntoFuture<Output = std::result::Result<sshops::change::Outcome, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::change::Undo as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::change::Undo<sshops::change::Hosts>) -> impl IntoFuture<Output = std::result::Result<sshops::change::Rollout, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::change::Undo<sshops::change::Hosts> as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::change::Undo) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
 
 // sshops::fs::Content
 const _: () = { fn f(a0: &sshops::fs::Content) { let _: &[u8] = sshops::fs::Content::bytes(a0); } };
@@ -177,7 +401,18 @@ const _: () = { fn f(a0: &sshops::fs::Content) { let _: u64 = sshops::fs::Conten
 const _: () = { fn f(a0: &sshops::fs::Content) { let _: bool = sshops::fs::Content::truncated(a0); } };
 const _: () = { fn f(a0: &sshops::fs::Content) { let _: Option<u64> = sshops::fs::Content::next_offset(a0); } };
 const _: () = { fn f(a0: &sshops::fs::Content) { let _: Option<String> = sshops::fs::Content::sha256(a0); } };
-const _: () = { fn f(it: sshops::fs::Content) -> impl Clone + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+const _: () = { fn f<'de>(it: sshops::fs::Content) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::fs::Content) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::fs::Create
+const _: () = { fn f(a0: sshops::fs::Create, a1: u32) { let _: sshops::fs::Create = sshops::fs::Create::mode(a0, a1); } };
+const _: () = { fn f(a0: sshops::fs::Create, a1: impl Into<String>) { let _: sshops::fs::Create = sshops::fs::Create::owner(a0, a1); } };
+const _: () = { fn f(a0: sshops::fs::Create) { let _: sshops::fs::Create = sshops::fs::Create::backup(a0); } };
+const _: () = { fn f(a0: sshops::fs::Create, a1: impl Into<String>) { let _: sshops::fs::Create = sshops::fs::Create::validate(a0, a1); } };
+const _: () = { fn f(a0: sshops::fs::Create, a1: impl Into<String>) { let _: sshops::fs::Create = sshops::fs::Create::if_sha256(a0, a1); } };
+const _: () = { fn f(a0: sshops::fs::Create, a1: &sshops::fs::Content) { let _: sshops::fs::Create = sshops::fs::Create::if_unchanged(a0, a1); } };
+const _: () = { fn f(it: sshops::fs::Create) -> impl IntoFuture<Output = std::result::Result<sshops::fs::Writer, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::fs::Create as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::fs::Create) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
 
 // sshops::fs::CreateDir
 const _: () = { fn f(a0: sshops::fs::CreateDir) { let _: sshops::fs::CreateDir = sshops::fs::CreateDir::parents(a0); } };
@@ -188,6 +423,7 @@ const _: () = { fn f(it: sshops::fs::CreateDir) -> impl Send + Sync + Unpin + st
 // sshops::fs::Created
 const _: () = { fn f(it: &mut sshops::fs::Created) { let sshops::fs::Created { path: a, .. } = it else { return }; let _: &mut String = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Created) { let sshops::fs::Created { changed: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f<'de>(it: sshops::fs::Created) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::fs::Created) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::fs::Edit
@@ -204,6 +440,7 @@ const _: () = { fn f(it: sshops::fs::Edit) -> impl Send + Sync + Unpin + std::fm
 const _: () = { fn f(it: &mut sshops::fs::Edited) { let sshops::fs::Edited { written: a, .. } = it else { return }; let _: &mut sshops::fs::Written = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Edited) { let sshops::fs::Edited { replacements: a, .. } = it else { return }; let _: &mut usize = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Edited) { let sshops::fs::Edited { diff: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f<'de>(it: sshops::fs::Edited) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::fs::Edited) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::fs::Entry
@@ -216,19 +453,32 @@ const _: () = { fn f(it: &mut sshops::fs::Entry) { let sshops::fs::Entry { group
 const _: () = { fn f(it: &mut sshops::fs::Entry) { let sshops::fs::Entry { mtime: a, .. } = it else { return }; let _: &mut u64 = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Entry) { let sshops::fs::Entry { target: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Entry) { let sshops::fs::Entry { lossy_name: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f(it: &mut sshops::fs::Entry) { let sshops::fs::Entry { exact_name: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(a0: &sshops::fs::Entry) { let _: sshops::fs::RemotePath = sshops::fs::Entry::path(a0); } };
+const _: () = { fn f<'de>(it: sshops::fs::Entry) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::fs::Entry) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::fs::FileMatches
+const _: () = { fn f(it: &mut sshops::fs::FileMatches) { let sshops::fs::FileMatches { path: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::fs::FileMatches) { let sshops::fs::FileMatches { count: a, .. } = it else { return }; let _: &mut u64 = a; } };
+const _: () = { fn f<'de>(it: sshops::fs::FileMatches) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::fs::FileMatches) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::fs::FileType
 const _: () = { assert!(sshops::fs::FileType::File as isize == 0); };
 const _: () = { assert!(sshops::fs::FileType::Dir as isize == 1); };
 const _: () = { assert!(sshops::fs::FileType::Symlink as isize == 2); };
 const _: () = { assert!(sshops::fs::FileType::Other as isize == 3); };
+const _: () = { fn f<'de>(it: sshops::fs::FileType) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::fs::FileType) -> impl Clone + Copy + Eq + Ord + PartialEq + PartialOrd + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::hash::Hash + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::fs::Fs
 const _: () = { fn f(a0: sshops::fs::Fs) { let _: sshops::fs::Fs = sshops::fs::Fs::sudo(a0); } };
+const _: () = { fn f(a0: sshops::fs::Fs, a1: impl Into<String>) { let _: sshops::fs::Fs = sshops::fs::Fs::user(a0, a1); } };
 const _: () = { fn f(a0: &sshops::fs::Fs, a1: impl Into<String>) { let _: sshops::fs::Read = sshops::fs::Fs::read(a0, a1); } };
 const _: () = { fn f(a0: &sshops::fs::Fs, a1: impl Into<String>, a2: impl Into<Vec<u8>>) { let _: sshops::fs::Write = sshops::fs::Fs::write(a0, a1, a2); } };
+const _: () = { fn f(a0: &sshops::fs::Fs, a1: impl Into<String>) { let _: sshops::fs::Open = sshops::fs::Fs::open(a0, a1); } };
+const _: () = { fn f(a0: &sshops::fs::Fs, a1: impl Into<String>) { let _: sshops::fs::Create = sshops::fs::Fs::create(a0, a1); } };
 const _: () = { fn f(a0: &sshops::fs::Fs, a1: impl Into<String>, a2: impl Into<Vec<u8>>, a3: impl Into<Vec<u8>>) { let _: sshops::fs::Edit = sshops::fs::Fs::edit(a0, a1, a2, a3); } };
 const _: () = { fn f(a0: &sshops::fs::Fs, a1: impl Into<String>) { let _: sshops::fs::Stat = sshops::fs::Fs::stat(a0, a1); } };
 const _: () = { fn f(a0: &sshops::fs::Fs, a1: impl Into<String>) { let _: sshops::fs::List = sshops::fs::Fs::list(a0, a1); } };
@@ -238,10 +488,14 @@ const _: () = { fn f(a0: &sshops::fs::Fs, a1: impl Into<String>, a2: impl Into<S
 const _: () = { fn f(a0: &sshops::fs::Fs, a1: impl Into<String>) { let _: sshops::fs::Remove = sshops::fs::Fs::remove(a0, a1); } };
 const _: () = { fn f(a0: &sshops::fs::Fs, a1: impl Into<std::path::PathBuf>, a2: impl Into<String>) { let _: sshops::fs::Transfer = sshops::fs::Fs::upload(a0, a1, a2); } };
 const _: () = { fn f(a0: &sshops::fs::Fs, a1: impl Into<String>, a2: impl Into<std::path::PathBuf>) { let _: sshops::fs::Transfer = sshops::fs::Fs::download(a0, a1, a2); } };
+const _: () = { fn f(a0: &sshops::fs::Fs, a1: impl Into<String>, a2: &sshops::fs::Fs, a3: impl Into<String>) { let _: sshops::fs::Transfer = sshops::fs::Fs::copy_to(a0, a1, a2, a3); } };
 const _: () = { fn f(it: sshops::fs::Fs) -> impl Clone + Send + Sync + Unpin + std::fmt::Debug { it } };
 
 // sshops::fs::List
 const _: () = { fn f(a0: sshops::fs::List) { let _: sshops::fs::List = sshops::fs::List::recursive(a0); } };
+const _: () = { fn f(a0: sshops::fs::List, a1: usize) { let _: sshops::fs::List = sshops::fs::List::depth(a0, a1); } };
+const _: () = { fn f(a0: sshops::fs::List, a1: impl IntoIterator<Item = impl Into<String>>) { let _: sshops::fs::List = sshops::fs::List::exclude(a0, a1); } };
+const _: () = { fn f(a0: sshops::fs::List, a1: sshops::fs::Sort) { let _: sshops::fs::List = sshops::fs::List::sort(a0, a1); } };
 const _: () = { fn f(a0: sshops::fs::List, a1: impl Into<String>) { let _: sshops::fs::List = sshops::fs::List::pattern(a0, a1); } };
 const _: () = { fn f(a0: sshops::fs::List, a1: usize) { let _: sshops::fs::List = sshops::fs::List::limit(a0, a1); } };
 const _: () = { fn f(it: sshops::fs::List) -> impl IntoFuture<Output = std::result::Result<sshops::fs::Listing, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::fs::List as IntoFuture>::Output> + Send>>> { it } };
@@ -252,6 +506,7 @@ const _: () = { fn f(it: &mut sshops::fs::Listing) { let sshops::fs::Listing { p
 const _: () = { fn f(it: &mut sshops::fs::Listing) { let sshops::fs::Listing { entries: a, .. } = it else { return }; let _: &mut Vec<sshops::fs::Entry> = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Listing) { let sshops::fs::Listing { truncated: a, .. } = it else { return }; let _: &mut bool = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Listing) { let sshops::fs::Listing { unreadable: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f<'de>(it: sshops::fs::Listing) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::fs::Listing) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::fs::MAX_IN_MEMORY
@@ -262,12 +517,17 @@ const _: () = { fn f(it: &mut sshops::fs::Match) { let sshops::fs::Match { path:
 const _: () = { fn f(it: &mut sshops::fs::Match) { let sshops::fs::Match { line: a, .. } = it else { return }; let _: &mut u64 = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Match) { let sshops::fs::Match { text: a, .. } = it else { return }; let _: &mut String = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Match) { let sshops::fs::Match { context: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f<'de>(it: sshops::fs::Match) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::fs::Match) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::fs::Matches
 const _: () = { fn f(it: &mut sshops::fs::Matches) { let sshops::fs::Matches { matches: a, .. } = it else { return }; let _: &mut Vec<sshops::fs::Match> = a; } };
+const _: () = { fn f(it: &mut sshops::fs::Matches) { let sshops::fs::Matches { files: a, .. } = it else { return }; let _: &mut Vec<sshops::fs::FileMatches> = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Matches) { let sshops::fs::Matches { truncated: a, .. } = it else { return }; let _: &mut bool = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Matches) { let sshops::fs::Matches { unreadable: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f(it: &mut sshops::fs::Matches) { let sshops::fs::Matches { skipped: a, .. } = it else { return }; let _: &mut Vec<sshops::fs::Skipped> = a; } };
+const _: () = { fn f(it: &mut sshops::fs::Matches) { let sshops::fs::Matches { more_skipped: a, .. } = it else { return }; let _: &mut u64 = a; } };
+const _: () = { fn f<'de>(it: sshops::fs::Matches) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::fs::Matches) -> impl Clone + Default + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::fs::Metadata
@@ -282,19 +542,27 @@ const _: () = { fn f(it: &mut sshops::fs::Metadata) { let sshops::fs::Metadata {
 const _: () = { fn f(it: &mut sshops::fs::Metadata) { let sshops::fs::Metadata { group: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Metadata) { let sshops::fs::Metadata { target: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Metadata) { let sshops::fs::Metadata { sha256: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f<'de>(it: sshops::fs::Metadata) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::fs::Metadata) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::fs::Moved
 const _: () = { fn f(it: &mut sshops::fs::Moved) { let sshops::fs::Moved { from: a, .. } = it else { return }; let _: &mut String = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Moved) { let sshops::fs::Moved { to: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f<'de>(it: sshops::fs::Moved) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::fs::Moved) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::fs::Open
+const _: () = { fn f(a0: sshops::fs::Open, a1: u64) { let _: sshops::fs::Open = sshops::fs::Open::offset(a0, a1); } };
+const _: () = { fn f(it: sshops::fs::Open) -> impl IntoFuture<Output = std::result::Result<sshops::fs::Reader, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::fs::Open as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::fs::Open) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
 
 // sshops::fs::Progress
 const _: () = { fn f(it: &mut sshops::fs::Progress) { let sshops::fs::Progress { files: a, .. } = it else { return }; let _: &mut u64 = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Progress) { let sshops::fs::Progress { total_files: a, .. } = it else { return }; let _: &mut u64 = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Progress) { let sshops::fs::Progress { bytes: a, .. } = it else { return }; let _: &mut u64 = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Progress) { let sshops::fs::Progress { total_bytes: a, .. } = it else { return }; let _: &mut u64 = a; } };
-const _: () = { fn f(it: sshops::fs::Progress) -> impl Clone + Copy + Default + Eq + PartialEq + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+const _: () = { fn f<'de>(it: sshops::fs::Progress) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::fs::Progress) -> impl Clone + Copy + Default + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::fs::Read
 const _: () = { fn f(a0: sshops::fs::Read, a1: u64) { let _: sshops::fs::Read = sshops::fs::Read::offset(a0, a1); } };
@@ -305,6 +573,19 @@ const _: () = { fn f(a0: sshops::fs::Read, a1: u64) { let _: sshops::fs::Read = 
 const _: () = { fn f(it: sshops::fs::Read) -> impl IntoFuture<Output = std::result::Result<sshops::fs::Content, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::fs::Read as IntoFuture>::Output> + Send>>> { it } };
 const _: () = { fn f(it: sshops::fs::Read) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
 
+// sshops::fs::Reader
+const _: () = { fn f(a0: &sshops::fs::Reader) { let _: u64 = sshops::fs::Reader::size(a0); } };
+const _: () = { fn f(it: sshops::fs::Reader) -> impl Send + Sync + Unpin + std::fmt::Debug + tokio::io::AsyncBufRead + tokio::io::AsyncRead { it } };
+
+// sshops::fs::RemotePath
+const _: () = { fn f(a0: impl AsRef<[u8]>) { let _: sshops::fs::RemotePath = sshops::fs::RemotePath::from_bytes(a0); } };
+const _: () = { fn f(a0: impl Into<String>) { let _: sshops::fs::RemotePath = sshops::fs::RemotePath::new(a0); } };
+const _: () = { fn f(a0: &sshops::fs::RemotePath) { let _: Vec<u8> = sshops::fs::RemotePath::to_bytes(a0); } };
+const _: () = { fn f(a0: &sshops::fs::RemotePath, a1: impl Into<String>) { let _: sshops::fs::RemotePath = sshops::fs::RemotePath::join(a0, a1); } };
+const _: () = { fn f(it: String) -> impl From<sshops::fs::RemotePath> { it } };
+const _: () = { fn f(it: String) -> impl From<&'static sshops::fs::RemotePath> { it } };
+const _: () = { fn f(it: sshops::fs::RemotePath) -> impl Clone + Eq + Ord + PartialEq + PartialOrd + Send + Sync + Unpin + std::fmt::Debug + std::fmt::Display + std::hash::Hash + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
 // sshops::fs::Remove
 const _: () = { fn f(a0: sshops::fs::Remove) { let _: sshops::fs::Remove = sshops::fs::Remove::recursive(a0); } };
 const _: () = { fn f(it: sshops::fs::Remove) -> impl IntoFuture<Output = std::result::Result<sshops::fs::Removed, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::fs::Remove as IntoFuture>::Output> + Send>>> { it } };
@@ -313,6 +594,7 @@ const _: () = { fn f(it: sshops::fs::Remove) -> impl Send + Sync + Unpin + std::
 // sshops::fs::Removed
 const _: () = { fn f(it: &mut sshops::fs::Removed) { let sshops::fs::Removed { path: a, .. } = it else { return }; let _: &mut String = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Removed) { let sshops::fs::Removed { removed: a, .. } = it else { return }; let _: &mut u64 = a; } };
+const _: () = { fn f<'de>(it: sshops::fs::Removed) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::fs::Removed) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::fs::Rename
@@ -322,6 +604,9 @@ const _: () = { fn f(it: sshops::fs::Rename) -> impl Send + Sync + Unpin + std::
 
 // sshops::fs::Search
 const _: () = { fn f(a0: sshops::fs::Search, a1: impl Into<String>) { let _: sshops::fs::Search = sshops::fs::Search::include(a0, a1); } };
+const _: () = { fn f(a0: sshops::fs::Search, a1: impl IntoIterator<Item = impl Into<String>>) { let _: sshops::fs::Search = sshops::fs::Search::exclude(a0, a1); } };
+const _: () = { fn f(a0: sshops::fs::Search) { let _: sshops::fs::Search = sshops::fs::Search::gitignore(a0); } };
+const _: () = { fn f(a0: sshops::fs::Search) { let _: sshops::fs::Search = sshops::fs::Search::files_only(a0); } };
 const _: () = { fn f(a0: sshops::fs::Search) { let _: sshops::fs::Search = sshops::fs::Search::ignore_case(a0); } };
 const _: () = { fn f(a0: sshops::fs::Search, a1: usize) { let _: sshops::fs::Search = sshops::fs::Search::context(a0, a1); } };
 const _: () = { fn f(a0: sshops::fs::Search, a1: usize) { let _: sshops::fs::Search = sshops::fs::Search::max_matches(a0, a1); } };
@@ -332,7 +617,17 @@ const _: () = { fn f(it: sshops::fs::Search) -> impl Send + Sync + Unpin + std::
 const _: () = { fn f(it: &mut sshops::fs::Skipped) { let sshops::fs::Skipped { path: a, .. } = it else { return }; let _: &mut String = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Skipped) { let sshops::fs::Skipped { reason: a, .. } = it else { return }; let _: &mut String = a; } };
 const _: () = { fn f(a0: &sshops::fs::Skipped) { let _: bool = sshops::fs::Skipped::is_unchanged(a0); } };
-const _: () = { fn f(it: sshops::fs::Skipped) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+const _: () = { fn f(a0: &sshops::fs::Skipped) { let _: bool = sshops::fs::Skipped::is_not_deleted(a0); } };
+const _: () = { fn f<'de>(it: sshops::fs::Skipped) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::fs::Skipped) -> impl Clone + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::fs::Sort
+const _: () = { assert!(sshops::fs::Sort::Name as isize == 0); };
+const _: () = { assert!(sshops::fs::Sort::Size as isize == 1); };
+const _: () = { assert!(sshops::fs::Sort::Mtime as isize == 2); };
+const _: () = { fn f<'de>(it: sshops::fs::Sort) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::fs::Sort) -> impl std::str::FromStr<Err = sshops::Error> { it } };
+const _: () = { fn f(it: sshops::fs::Sort) -> impl Clone + Copy + Default + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::fs::Stat
 const _: () = { fn f(a0: sshops::fs::Stat) { let _: sshops::fs::Stat = sshops::fs::Stat::no_follow(a0); } };
@@ -342,6 +637,12 @@ const _: () = { fn f(it: sshops::fs::Stat) -> impl Send + Sync + Unpin + std::fm
 
 // sshops::fs::Transfer
 const _: () = { fn f(a0: sshops::fs::Transfer) { let _: sshops::fs::Transfer = sshops::fs::Transfer::verify(a0); } };
+const _: () = { fn f(a0: sshops::fs::Transfer, a1: impl IntoIterator<Item = impl Into<String>>) { let _: sshops::fs::Transfer = sshops::fs::Transfer::exclude(a0, a1); } };
+const _: () = { fn f(a0: sshops::fs::Transfer) { let _: sshops::fs::Transfer = sshops::fs::Transfer::gitignore(a0); } };
+const _: () = { fn f(a0: sshops::fs::Transfer) { let _: sshops::fs::Transfer = sshops::fs::Transfer::delete(a0); } };
+const _: () = { fn f(a0: sshops::fs::Transfer) { let _: sshops::fs::Transfer = sshops::fs::Transfer::dry_run(a0); } };
+const _: () = { fn f(a0: sshops::fs::Transfer) { let _: sshops::fs::Transfer = sshops::fs::Transfer::in_place(a0); } };
+const _: () = { fn f(a0: sshops::fs::Transfer) { let _: sshops::fs::Transfer = sshops::fs::Transfer::modes(a0); } };
 const _: () = { fn f(a0: sshops::fs::Transfer, a1: impl Fn(sshops::fs::Progress) -> () + Send + Sync + 'static) { let _: sshops::fs::Transfer = sshops::fs::Transfer::on_progress(a0, a1); } };
 const _: () = { fn f(it: sshops::fs::Transfer) -> impl IntoFuture<Output = std::result::Result<sshops::fs::Transferred, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::fs::Transfer as IntoFuture>::Output> + Send>>> { it } };
 const _: () = { fn f(it: sshops::fs::Transfer) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
@@ -352,6 +653,13 @@ const _: () = { fn f(it: &mut sshops::fs::Transferred) { let sshops::fs::Transfe
 const _: () = { fn f(it: &mut sshops::fs::Transferred) { let sshops::fs::Transferred { duration: a, .. } = it else { return }; let _: &mut f64 = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Transferred) { let sshops::fs::Transferred { skipped: a, .. } = it else { return }; let _: &mut Vec<sshops::fs::Skipped> = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Transferred) { let sshops::fs::Transferred { unchecked: a, .. } = it else { return }; let _: &mut Vec<&'static str> = a; } };
+const _: () = { fn f(it: &mut sshops::fs::Transferred) { let sshops::fs::Transferred { mounted: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f(it: &mut sshops::fs::Transferred) { let sshops::fs::Transferred { added: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f(it: &mut sshops::fs::Transferred) { let sshops::fs::Transferred { updated: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f(it: &mut sshops::fs::Transferred) { let sshops::fs::Transferred { deleted: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f(it: &mut sshops::fs::Transferred) { let sshops::fs::Transferred { excluded: a, .. } = it else { return }; let _: &mut u64 = a; } };
+const _: () = { fn f(it: &mut sshops::fs::Transferred) { let sshops::fs::Transferred { dry_run: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f<'de>(it: sshops::fs::Transferred) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::fs::Transferred) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::fs::Write
@@ -365,6 +673,10 @@ const _: () = { fn f(a0: sshops::fs::Write) { let _: sshops::fs::Write = sshops:
 const _: () = { fn f(it: sshops::fs::Write) -> impl IntoFuture<Output = std::result::Result<sshops::fs::Written, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::fs::Write as IntoFuture>::Output> + Send>>> { it } };
 const _: () = { fn f(it: sshops::fs::Write) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
 
+// sshops::fs::Writer
+const _: () = { fn f(a0: sshops::fs::Writer) { sendable_future::<sshops::Result<sshops::fs::Written>>(sshops::fs::Writer::commit(a0)); } };
+const _: () = { fn f(it: sshops::fs::Writer) -> impl Send + Sync + Unpin + std::fmt::Debug + tokio::io::AsyncWrite { it } };
+
 // sshops::fs::Written
 const _: () = { fn f(it: &mut sshops::fs::Written) { let sshops::fs::Written { path: a, .. } = it else { return }; let _: &mut String = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Written) { let sshops::fs::Written { bytes: a, .. } = it else { return }; let _: &mut u64 = a; } };
@@ -372,10 +684,19 @@ const _: () = { fn f(it: &mut sshops::fs::Written) { let sshops::fs::Written { c
 const _: () = { fn f(it: &mut sshops::fs::Written) { let sshops::fs::Written { sha256: a, .. } = it else { return }; let _: &mut String = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Written) { let sshops::fs::Written { backup_path: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
 const _: () = { fn f(it: &mut sshops::fs::Written) { let sshops::fs::Written { unchecked: a, .. } = it else { return }; let _: &mut Vec<&'static str> = a; } };
+const _: () = { fn f(it: &mut sshops::fs::Written) { let sshops::fs::Written { mounted: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f<'de>(it: sshops::fs::Written) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::fs::Written) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::health::Certificate
+const _: () = { fn f(it: &mut sshops::health::Certificate) { let sshops::health::Certificate { source: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::health::Certificate) { let sshops::health::Certificate { expires: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::health::Certificate) { let sshops::health::Certificate { days_left: a, .. } = it else { return }; let _: &mut i64 = a; } };
+const _: () = { fn f(it: sshops::health::Certificate) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::health::CheckHealth
 const _: () = { fn f(a0: sshops::health::CheckHealth) { let _: sshops::health::CheckHealth = sshops::health::CheckHealth::sudo(a0); } };
+const _: () = { fn f(a0: sshops::health::CheckHealth, a1: impl Into<String>) { let _: sshops::health::CheckHealth = sshops::health::CheckHealth::user(a0, a1); } };
 const _: () = { fn f(it: sshops::health::CheckHealth) -> impl IntoFuture<Output = std::result::Result<sshops::health::Health, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::health::CheckHealth as IntoFuture>::Output> + Send>>> { it } };
 const _: () = { fn f(it: sshops::health::CheckHealth) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
 
@@ -394,7 +715,13 @@ const _: () = { fn f(it: &mut sshops::health::Disk) { let sshops::health::Disk {
 const _: () = { fn f(it: &mut sshops::health::Disk) { let sshops::health::Disk { inodes_used_percent: a, .. } = it else { return }; let _: &mut Option<u64> = a; } };
 const _: () = { fn f(it: sshops::health::Disk) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
+// sshops::health::Finding
+const _: () = { fn f(it: &mut sshops::health::Finding) { let sshops::health::Finding { severity: a, .. } = it else { return }; let _: &mut sshops::health::Severity = a; } };
+const _: () = { fn f(it: &mut sshops::health::Finding) { let sshops::health::Finding { text: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: sshops::health::Finding) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
 // sshops::health::Health
+const _: () = { fn f(it: &mut sshops::health::Health) { let sshops::health::Health { findings: a, .. } = it else { return }; let _: &mut Vec<sshops::health::Finding> = a; } };
 const _: () = { fn f(it: &mut sshops::health::Health) { let sshops::health::Health { os: a, .. } = it else { return }; let _: &mut Option<sshops::health::System> = a; } };
 const _: () = { fn f(it: &mut sshops::health::Health) { let sshops::health::Health { uptime: a, .. } = it else { return }; let _: &mut Option<u64> = a; } };
 const _: () = { fn f(it: &mut sshops::health::Health) { let sshops::health::Health { load: a, .. } = it else { return }; let _: &mut Option<sshops::health::Load> = a; } };
@@ -403,6 +730,7 @@ const _: () = { fn f(it: &mut sshops::health::Health) { let sshops::health::Heal
 const _: () = { fn f(it: &mut sshops::health::Health) { let sshops::health::Health { failed_units: a, .. } = it else { return }; let _: &mut Option<Vec<String>> = a; } };
 const _: () = { fn f(it: &mut sshops::health::Health) { let sshops::health::Health { listening: a, .. } = it else { return }; let _: &mut Option<Vec<sshops::health::Listener>> = a; } };
 const _: () = { fn f(it: &mut sshops::health::Health) { let sshops::health::Health { containers: a, .. } = it else { return }; let _: &mut Option<Vec<sshops::health::Container>> = a; } };
+const _: () = { fn f(it: &mut sshops::health::Health) { let sshops::health::Health { certificates: a, .. } = it else { return }; let _: &mut Vec<sshops::health::Certificate> = a; } };
 const _: () = { fn f(it: &mut sshops::health::Health) { let sshops::health::Health { unchecked: a, .. } = it else { return }; let _: &mut Vec<sshops::health::Unchecked> = a; } };
 const _: () = { fn f(it: sshops::health::Health) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
@@ -411,7 +739,7 @@ const _: () = { fn f(it: &mut sshops::health::Listener) { let sshops::health::Li
 const _: () = { fn f(it: &mut sshops::health::Listener) { let sshops::health::Listener { address: a, .. } = it else { return }; let _: &mut String = a; } };
 const _: () = { fn f(it: &mut sshops::health::Listener) { let sshops::health::Listener { port: a, .. } = it else { return }; let _: &mut u16 = a; } };
 const _: () = { fn f(it: &mut sshops::health::Listener) { let sshops::health::Listener { process: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
-const _: () = { fn f(it: sshops::health::Listener) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+const _: () = { fn f(it: sshops::health::Listener) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::fmt::Display + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::health::Load
 const _: () = { fn f(it: &mut sshops::health::Load) { let sshops::health::Load { one: a, .. } = it else { return }; let _: &mut f64 = a; } };
@@ -427,6 +755,12 @@ const _: () = { fn f(it: &mut sshops::health::Memory) { let sshops::health::Memo
 const _: () = { fn f(it: &mut sshops::health::Memory) { let sshops::health::Memory { swap_used: a, .. } = it else { return }; let _: &mut u64 = a; } };
 const _: () = { fn f(it: sshops::health::Memory) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
+// sshops::health::Severity
+const _: () = { assert!(sshops::health::Severity::Critical as isize == 0); };
+const _: () = { assert!(sshops::health::Severity::Warning as isize == 1); };
+const _: () = { assert!(sshops::health::Severity::Info as isize == 2); };
+const _: () = { fn f(it: sshops::health::Severity) -> impl Clone + Copy + Eq + Ord + PartialEq + PartialOrd + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
 // sshops::health::System
 const _: () = { fn f(it: &mut sshops::health::System) { let sshops::health::System { name: a, .. } = it else { return }; let _: &mut String = a; } };
 const _: () = { fn f(it: &mut sshops::health::System) { let sshops::health::System { kernel: a, .. } = it else { return }; let _: &mut String = a; } };
@@ -439,10 +773,111 @@ const _: () = { fn f(it: &mut sshops::health::Unchecked) { let sshops::health::U
 const _: () = { fn f(it: &mut sshops::health::Unchecked) { let sshops::health::Unchecked { reason: a, .. } = it else { return }; let _: &mut String = a; } };
 const _: () = { fn f(it: sshops::health::Unchecked) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
+// sshops::inspect::DeletedFile
+const _: () = { fn f(it: &mut sshops::inspect::DeletedFile) { let sshops::inspect::DeletedFile { path: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::DeletedFile) { let sshops::inspect::DeletedFile { bytes: a, .. } = it else { return }; let _: &mut u64 = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::DeletedFile) { let sshops::inspect::DeletedFile { pid: a, .. } = it else { return }; let _: &mut u32 = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::DeletedFile) { let sshops::inspect::DeletedFile { process: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::DeletedFile) { let sshops::inspect::DeletedFile { fd: a, .. } = it else { return }; let _: &mut u32 = a; } };
+const _: () = { fn f(it: sshops::inspect::DeletedFile) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::inspect::DiskUse
+const _: () = { fn f(it: &mut sshops::inspect::DiskUse) { let sshops::inspect::DiskUse { path: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::DiskUse) { let sshops::inspect::DiskUse { filesystem: a, .. } = it else { return }; let _: &mut Option<sshops::health::Disk> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::DiskUse) { let sshops::inspect::DiskUse { folders: a, .. } = it else { return }; let _: &mut Option<Vec<sshops::inspect::PathSize>> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::DiskUse) { let sshops::inspect::DiskUse { files: a, .. } = it else { return }; let _: &mut Option<Vec<sshops::inspect::PathSize>> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::DiskUse) { let sshops::inspect::DiskUse { recent: a, .. } = it else { return }; let _: &mut Option<Vec<sshops::inspect::PathSize>> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::DiskUse) { let sshops::inspect::DiskUse { deleted: a, .. } = it else { return }; let _: &mut Option<Vec<sshops::inspect::DeletedFile>> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::DiskUse) { let sshops::inspect::DiskUse { reclaimable: a, .. } = it else { return }; let _: &mut Option<Vec<sshops::inspect::PathSize>> = a; } };
+const _: () = { fn f(it: sshops::inspect::DiskUse) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::inspect::Inspect
+const _: () = { fn f(a0: sshops::inspect::Inspect, a1: impl Into<String>) { let _: sshops::inspect::Inspect = sshops::inspect::Inspect::target(a0, a1); } };
+const _: () = { fn f(a0: sshops::inspect::Inspect) { let _: sshops::inspect::Inspect = sshops::inspect::Inspect::sudo(a0); } };
+const _: () = { fn f(a0: sshops::inspect::Inspect, a1: impl Into<String>) { let _: sshops::inspect::Inspect = sshops::inspect::Inspect::user(a0, a1); } };
+const _: () = { fn f(it: sshops::inspect::Inspect) -> impl IntoFuture<Output = std::result::Result<sshops::inspect::Inspection, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::inspect::Inspect as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::inspect::Inspect) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::inspect::Inspection
+const _: () = { fn f(it: &mut sshops::inspect::Inspection) { let sshops::inspect::Inspection { findings: a, .. } = it else { return }; let _: &mut Vec<sshops::health::Finding> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Inspection) { let sshops::inspect::Inspection { service: a, .. } = it else { return }; let _: &mut Option<sshops::inspect::Service> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Inspection) { let sshops::inspect::Inspection { disk: a, .. } = it else { return }; let _: &mut Option<sshops::inspect::DiskUse> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Inspection) { let sshops::inspect::Inspection { processes: a, .. } = it else { return }; let _: &mut Option<sshops::inspect::Processes> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Inspection) { let sshops::inspect::Inspection { tls: a, .. } = it else { return }; let _: &mut Option<sshops::inspect::Tls> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Inspection) { let sshops::inspect::Inspection { security: a, .. } = it else { return }; let _: &mut Option<sshops::inspect::Security> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Inspection) { let sshops::inspect::Inspection { unchecked: a, .. } = it else { return }; let _: &mut Vec<sshops::health::Unchecked> = a; } };
+const _: () = { fn f(it: sshops::inspect::Inspection) -> impl Clone + Default + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::inspect::PathSize
+const _: () = { fn f(it: &mut sshops::inspect::PathSize) { let sshops::inspect::PathSize { path: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::PathSize) { let sshops::inspect::PathSize { bytes: a, .. } = it else { return }; let _: &mut u64 = a; } };
+const _: () = { fn f(it: sshops::inspect::PathSize) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::inspect::Process
+const _: () = { fn f(it: &mut sshops::inspect::Process) { let sshops::inspect::Process { pid: a, .. } = it else { return }; let _: &mut u32 = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Process) { let sshops::inspect::Process { name: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Process) { let sshops::inspect::Process { user: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Process) { let sshops::inspect::Process { command: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Process) { let sshops::inspect::Process { cpu_percent: a, .. } = it else { return }; let _: &mut u32 = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Process) { let sshops::inspect::Process { memory: a, .. } = it else { return }; let _: &mut u64 = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Process) { let sshops::inspect::Process { ports: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f(it: sshops::inspect::Process) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::inspect::Processes
+const _: () = { fn f(it: &mut sshops::inspect::Processes) { let sshops::inspect::Processes { by_cpu: a, .. } = it else { return }; let _: &mut Option<Vec<sshops::inspect::Process>> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Processes) { let sshops::inspect::Processes { by_memory: a, .. } = it else { return }; let _: &mut Option<Vec<sshops::inspect::Process>> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Processes) { let sshops::inspect::Processes { matching: a, .. } = it else { return }; let _: &mut Option<Vec<sshops::inspect::Process>> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Processes) { let sshops::inspect::Processes { oom_kills: a, .. } = it else { return }; let _: &mut Option<Vec<String>> = a; } };
+const _: () = { fn f(it: sshops::inspect::Processes) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::inspect::Security
+const _: () = { fn f(it: &mut sshops::inspect::Security) { let sshops::inspect::Security { sshd: a, .. } = it else { return }; let _: &mut Option<std::collections::BTreeMap<String, String>> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Security) { let sshops::inspect::Security { firewall: a, .. } = it else { return }; let _: &mut Option<Vec<String>> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Security) { let sshops::inspect::Security { open_ports: a, .. } = it else { return }; let _: &mut Option<Vec<sshops::health::Listener>> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Security) { let sshops::inspect::Security { updates: a, .. } = it else { return }; let _: &mut Option<u64> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Security) { let sshops::inspect::Security { security_updates: a, .. } = it else { return }; let _: &mut Option<u64> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Security) { let sshops::inspect::Security { reboot_required: a, .. } = it else { return }; let _: &mut Option<bool> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Security) { let sshops::inspect::Security { failed_logins: a, .. } = it else { return }; let _: &mut Option<u64> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Security) { let sshops::inspect::Security { sudoers: a, .. } = it else { return }; let _: &mut Option<Vec<String>> = a; } };
+const _: () = { fn f(it: sshops::inspect::Security) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::inspect::Service
+const _: () = { fn f(it: &mut sshops::inspect::Service) { let sshops::inspect::Service { name: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Service) { let sshops::inspect::Service { image: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Service) { let sshops::inspect::Service { state: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Service) { let sshops::inspect::Service { since: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Service) { let sshops::inspect::Service { enabled: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Service) { let sshops::inspect::Service { restarts: a, .. } = it else { return }; let _: &mut Option<u64> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Service) { let sshops::inspect::Service { restart_policy: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Service) { let sshops::inspect::Service { last_exit: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Service) { let sshops::inspect::Service { ports: a, .. } = it else { return }; let _: &mut Option<Vec<String>> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Service) { let sshops::inspect::Service { log: a, .. } = it else { return }; let _: &mut Option<Vec<String>> = a; } };
+const _: () = { fn f(it: sshops::inspect::Service) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::inspect::Tls
+const _: () = { fn f(it: &mut sshops::inspect::Tls) { let sshops::inspect::Tls { expires: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Tls) { let sshops::inspect::Tls { days_left: a, .. } = it else { return }; let _: &mut i64 = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Tls) { let sshops::inspect::Tls { names: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Tls) { let sshops::inspect::Tls { issuer: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Tls) { let sshops::inspect::Tls { name_matches: a, .. } = it else { return }; let _: &mut Option<bool> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Tls) { let sshops::inspect::Tls { untrusted: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::inspect::Tls) { let sshops::inspect::Tls { renewal: a, .. } = it else { return }; let _: &mut Option<Vec<String>> = a; } };
+const _: () = { fn f(it: sshops::inspect::Tls) -> impl Clone + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::inspect::Topic
+const _: () = { assert!(sshops::inspect::Topic::Service as isize == 0); };
+const _: () = { assert!(sshops::inspect::Topic::Disk as isize == 1); };
+const _: () = { assert!(sshops::inspect::Topic::Processes as isize == 2); };
+const _: () = { assert!(sshops::inspect::Topic::Tls as isize == 3); };
+const _: () = { assert!(sshops::inspect::Topic::Security as isize == 4); };
+const _: () = { fn f<'de>(it: sshops::inspect::Topic) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::inspect::Topic) -> impl std::str::FromStr<Err = sshops::Error> { it } };
+const _: () = { fn f(it: sshops::inspect::Topic) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
 // sshops::inventory::Check
 const _: () = { fn f(it: &mut sshops::inventory::Check) { let sshops::inventory::Check { steps: a, .. } = it else { return }; let _: &mut Vec<sshops::inventory::Step> = a; } };
 const _: () = { fn f(it: &mut sshops::inventory::Check) { let sshops::inventory::Check { error: a, .. } = it else { return }; let _: &mut Option<sshops::Error> = a; } };
-const _: () = { fn f(it: sshops::inventory::Check) -> impl Clone + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+const _: () = { fn f(it: sshops::inventory::Check) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::inventory::HostInfo
 const _: () = { fn f(it: &mut sshops::inventory::HostInfo) { let sshops::inventory::HostInfo { alias: a, .. } = it else { return }; let _: &mut String = a; } };
@@ -453,6 +888,7 @@ const _: () = { fn f(it: &mut sshops::inventory::HostInfo) { let sshops::invento
 const _: () = { fn f(it: &mut sshops::inventory::HostInfo) { let sshops::inventory::HostInfo { status: a, .. } = it else { return }; let _: &mut Option<&'static str> = a; } };
 const _: () = { fn f(it: &mut sshops::inventory::HostInfo) { let sshops::inventory::HostInfo { latency_ms: a, .. } = it else { return }; let _: &mut Option<f64> = a; } };
 const _: () = { fn f(it: &mut sshops::inventory::HostInfo) { let sshops::inventory::HostInfo { error: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::inventory::HostInfo) { let sshops::inventory::HostInfo { hint: a, .. } = it else { return }; let _: &mut Option<sshops::Hint> = a; } };
 const _: () = { fn f(it: sshops::inventory::HostInfo) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::inventory::HostKey
@@ -477,6 +913,7 @@ const _: () = { fn f(it: sshops::inventory::Step) -> impl Clone + Send + Sync + 
 // sshops::jobs::GetStatus
 const _: () = { fn f(a0: sshops::jobs::GetStatus, a1: std::time::Duration) { let _: sshops::jobs::GetStatus = sshops::jobs::GetStatus::wait(a0, a1); } };
 const _: () = { fn f(a0: sshops::jobs::GetStatus) { let _: sshops::jobs::GetStatus = sshops::jobs::GetStatus::until_output(a0); } };
+const _: () = { fn f(a0: sshops::jobs::GetStatus, a1: impl Into<String>) { let _: sshops::jobs::GetStatus = sshops::jobs::GetStatus::wait_for(a0, a1); } };
 const _: () = { fn f(a0: sshops::jobs::GetStatus, a1: u64) { let _: sshops::jobs::GetStatus = sshops::jobs::GetStatus::offset(a0, a1); } };
 const _: () = { fn f(a0: sshops::jobs::GetStatus, a1: usize) { let _: sshops::jobs::GetStatus = sshops::jobs::GetStatus::max_output(a0, a1); } };
 const _: () = { fn f(it: sshops::jobs::GetStatus) -> impl IntoFuture<Output = std::result::Result<sshops::jobs::JobStatus, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::jobs::GetStatus as IntoFuture>::Output> + Send>>> { it } };
@@ -495,6 +932,8 @@ const _: () = { fn f(it: &mut sshops::jobs::JobInfo) { let sshops::jobs::JobInfo
 const _: () = { fn f(it: &mut sshops::jobs::JobInfo) { let sshops::jobs::JobInfo { exit_code: a, .. } = it else { return }; let _: &mut Option<u32> = a; } };
 const _: () = { fn f(it: &mut sshops::jobs::JobInfo) { let sshops::jobs::JobInfo { started: a, .. } = it else { return }; let _: &mut u64 = a; } };
 const _: () = { fn f(it: &mut sshops::jobs::JobInfo) { let sshops::jobs::JobInfo { duration: a, .. } = it else { return }; let _: &mut Option<u64> = a; } };
+const _: () = { fn f(it: &mut sshops::jobs::JobInfo) { let sshops::jobs::JobInfo { ends_at_logout: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f<'de>(it: sshops::jobs::JobInfo) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::jobs::JobInfo) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::jobs::JobState
@@ -502,6 +941,7 @@ const _: () = { assert!(sshops::jobs::JobState::Running as isize == 0); };
 const _: () = { assert!(sshops::jobs::JobState::Exited as isize == 1); };
 const _: () = { assert!(sshops::jobs::JobState::Stopped as isize == 2); };
 const _: () = { assert!(sshops::jobs::JobState::Lost as isize == 3); };
+const _: () = { fn f<'de>(it: sshops::jobs::JobState) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::jobs::JobState) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::jobs::JobStatus
@@ -509,8 +949,10 @@ const _: () = { fn f(it: &mut sshops::jobs::JobStatus) { let sshops::jobs::JobSt
 const _: () = { fn f(it: &mut sshops::jobs::JobStatus) { let sshops::jobs::JobStatus { output: a, .. } = it else { return }; let _: &mut Vec<u8> = a; } };
 const _: () = { fn f(it: &mut sshops::jobs::JobStatus) { let sshops::jobs::JobStatus { offset: a, .. } = it else { return }; let _: &mut u64 = a; } };
 const _: () = { fn f(it: &mut sshops::jobs::JobStatus) { let sshops::jobs::JobStatus { log_size: a, .. } = it else { return }; let _: &mut u64 = a; } };
+const _: () = { fn f(it: &mut sshops::jobs::JobStatus) { let sshops::jobs::JobStatus { matched: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
 const _: () = { fn f(a0: &sshops::jobs::JobStatus) { let _: u64 = sshops::jobs::JobStatus::next_offset(a0); } };
-const _: () = { fn f(it: sshops::jobs::JobStatus) -> impl Clone + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+const _: () = { fn f<'de>(it: sshops::jobs::JobStatus) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::jobs::JobStatus) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::jobs::ListJobs
 const _: () = { fn f(it: sshops::jobs::ListJobs) -> impl IntoFuture<Output = std::result::Result<Vec<sshops::jobs::JobInfo>, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::jobs::ListJobs as IntoFuture>::Output> + Send>>> { it } };
@@ -519,6 +961,72 @@ const _: () = { fn f(it: sshops::jobs::ListJobs) -> impl Send + Sync + Unpin + s
 // sshops::jobs::StopJob
 const _: () = { fn f(it: sshops::jobs::StopJob) -> impl IntoFuture<Output = std::result::Result<sshops::jobs::JobInfo, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::jobs::StopJob as IntoFuture>::Output> + Send>>> { it } };
 const _: () = { fn f(it: sshops::jobs::StopJob) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::keeper::KeepLogins
+const _: () = { fn f(a0: impl Into<std::path::PathBuf>, a1: impl IntoIterator<Item = impl Into<std::ffi::os_str::OsString>>) { let _: sshops::keeper::KeepLogins = sshops::keeper::KeepLogins::by(a0, a1); } };
+const _: () = { fn f(a0: sshops::keeper::KeepLogins, a1: std::time::Duration) { let _: sshops::keeper::KeepLogins = sshops::keeper::KeepLogins::idle_time(a0, a1); } };
+const _: () = { fn f(a0: sshops::keeper::KeepLogins) { let _: sshops::keeper::KeepLogins = sshops::keeper::KeepLogins::never_log_in(a0); } };
+const _: () = { fn f<'de>(it: sshops::keeper::KeepLogins) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::keeper::KeepLogins) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::keeper::KeptLogin
+const _: () = { fn f(it: &mut sshops::keeper::KeptLogin) { let sshops::keeper::KeptLogin { host: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::keeper::KeptLogin) { let sshops::keeper::KeptLogin { user: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::keeper::KeptLogin) { let sshops::keeper::KeptLogin { hostname: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::keeper::KeptLogin) { let sshops::keeper::KeptLogin { port: a, .. } = it else { return }; let _: &mut u16 = a; } };
+const _: () = { fn f(it: &mut sshops::keeper::KeptLogin) { let sshops::keeper::KeptLogin { pid: a, .. } = it else { return }; let _: &mut u32 = a; } };
+const _: () = { fn f(it: &mut sshops::keeper::KeptLogin) { let sshops::keeper::KeptLogin { started: a, .. } = it else { return }; let _: &mut u64 = a; } };
+const _: () = { fn f(it: &mut sshops::keeper::KeptLogin) { let sshops::keeper::KeptLogin { runs: a, .. } = it else { return }; let _: &mut usize = a; } };
+const _: () = { fn f(it: &mut sshops::keeper::KeptLogin) { let sshops::keeper::KeptLogin { ends_in: a, .. } = it else { return }; let _: &mut Option<u64> = a; } };
+const _: () = { fn f<'de>(it: sshops::keeper::KeptLogin) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::keeper::KeptLogin) -> impl Clone + Default + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::keeper::serve
+const _: () = { fn f() { let _: std::io::Result<()> = sshops::keeper::serve(); } };
+
+// sshops::logs::Kind
+const _: () = { fn f(it: &mut sshops::logs::Kind) { let sshops::logs::Kind { count: a, .. } = it else { return }; let _: &mut u64 = a; } };
+const _: () = { fn f(it: &mut sshops::logs::Kind) { let sshops::logs::Kind { example: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f<'de>(it: sshops::logs::Kind) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::logs::Kind) -> impl Clone + Default + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::logs::Logs
+const _: () = { fn f(it: &mut sshops::logs::Logs) { let sshops::logs::Logs { content: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::logs::Logs) { let sshops::logs::Logs { matches: a, .. } = it else { return }; let _: &mut u64 = a; } };
+const _: () = { fn f(it: &mut sshops::logs::Logs) { let sshops::logs::Logs { first: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::logs::Logs) { let sshops::logs::Logs { sources: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f(it: &mut sshops::logs::Logs) { let sshops::logs::Logs { skipped: a, .. } = it else { return }; let _: &mut Vec<sshops::fs::Skipped> = a; } };
+const _: () = { fn f(it: &mut sshops::logs::Logs) { let sshops::logs::Logs { truncated: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f(it: &mut sshops::logs::Logs) { let sshops::logs::Logs { kinds: a, .. } = it else { return }; let _: &mut Vec<sshops::logs::Kind> = a; } };
+const _: () = { fn f(it: &mut sshops::logs::Logs) { let sshops::logs::Logs { timed_out: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f<'de>(it: sshops::logs::Logs) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::logs::Logs) -> impl Clone + Default + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::logs::Moment
+const _: () = { fn f(it: sshops::logs::Moment) -> impl std::str::FromStr<Err = sshops::Error> { it } };
+const _: () = { fn f(it: sshops::logs::Moment) -> impl Clone + Copy + Eq + From<std::time::Duration> + From<std::time::SystemTime> + PartialEq + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::logs::NewLines
+const _: () = { fn f(a0: &mut sshops::logs::NewLines) { sendable_future::<sshops::Result<Vec<String>>>(sshops::logs::NewLines::next(a0)); } };
+const _: () = { fn f(it: sshops::logs::NewLines) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::logs::ReadLogs
+const _: () = { fn f(a0: sshops::logs::ReadLogs, a1: impl Into<String>) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::path(a0, a1); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs, a1: impl Into<String>) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::unit(a0, a1); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs, a1: impl Into<String>) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::container(a0, a1); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs, a1: impl Into<String>) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::pattern(a0, a1); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::ignore_case(a0); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs, a1: impl Into<sshops::logs::Moment>) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::since(a0, a1); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs, a1: impl Into<sshops::logs::Moment>) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::until(a0, a1); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs, a1: usize) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::lines(a0, a1); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs, a1: usize) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::context(a0, a1); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::summary(a0); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs, a1: std::time::Duration) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::wait(a0, a1); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::sudo(a0); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs, a1: impl Into<String>) { let _: sshops::logs::ReadLogs = sshops::logs::ReadLogs::user(a0, a1); } };
+const _: () = { fn f(a0: sshops::logs::ReadLogs) { sendable_future::<sshops::Result<(sshops::logs::Logs, sshops::logs::NewLines)>>(sshops::logs::ReadLogs::follow(a0)); } };
+const _: () = { fn f(it: sshops::logs::ReadLogs) -> impl IntoFuture<Output = std::result::Result<sshops::logs::Logs, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::logs::ReadLogs as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::logs::ReadLogs) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
 
 // sshops::policy::Access
 const _: () = { assert!(sshops::policy::Access::Read as isize == 0); };
@@ -550,6 +1058,13 @@ const _: () = { assert!(sshops::policy::Action::Upload as isize == 17); };
 const _: () = { assert!(sshops::policy::Action::Download as isize == 18); };
 const _: () = { assert!(sshops::policy::Action::Tunnel as isize == 19); };
 const _: () = { assert!(sshops::policy::Action::RemoteTunnel as isize == 20); };
+const _: () = { assert!(sshops::policy::Action::Change as isize == 21); };
+const _: () = { assert!(sshops::policy::Action::ChangeRead as isize == 22); };
+const _: () = { assert!(sshops::policy::Action::Undo as isize == 23); };
+const _: () = { assert!(sshops::policy::Action::Terminal as isize == 24); };
+const _: () = { assert!(sshops::policy::Action::TerminalSend as isize == 25); };
+const _: () = { assert!(sshops::policy::Action::Logs as isize == 26); };
+const _: () = { assert!(sshops::policy::Action::Inspect as isize == 27); };
 const _: () = { fn f(it: sshops::policy::Action) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::hash::Hash + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::policy::AuditLog
@@ -572,6 +1087,7 @@ const _: () = { fn f(it: sshops::policy::Decision) -> impl Clone + Eq + PartialE
 const _: () = { fn f(a0: impl IntoIterator<Item = impl AsRef<std::path::Path>>) { let _: sshops::Result<sshops::policy::LocalFiles> = sshops::policy::LocalFiles::under(a0); } };
 const _: () = { fn f() { let _: sshops::Result<sshops::policy::LocalFiles> = sshops::policy::LocalFiles::working_directory(); } };
 const _: () = { fn f(a0: sshops::policy::LocalFiles, a1: impl AsRef<std::path::Path>) { let _: sshops::policy::LocalFiles = sshops::policy::LocalFiles::protect(a0, a1); } };
+const _: () = { fn f(a0: sshops::policy::LocalFiles, a1: &sshops::Client, a2: impl IntoIterator<Item = impl Into<std::path::PathBuf>>) { let _: sshops::policy::LocalFiles = sshops::policy::LocalFiles::protect_ssh_setup(a0, a1, a2); } };
 const _: () = { fn f(it: sshops::policy::LocalFiles) -> impl Clone + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::policy::Observer
@@ -586,12 +1102,18 @@ const _: () = { fn f(it: &mut sshops::policy::Operation) { let sshops::policy::O
 const _: () = { fn f(it: &mut sshops::policy::Operation) { let sshops::policy::Operation { action: a, .. } = it else { return }; let _: &mut sshops::policy::Action = a; } };
 const _: () = { fn f(it: &mut sshops::policy::Operation) { let sshops::policy::Operation { access: a, .. } = it else { return }; let _: &mut sshops::policy::Access = a; } };
 const _: () = { fn f(it: &mut sshops::policy::Operation) { let sshops::policy::Operation { sudo: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f(it: &mut sshops::policy::Operation) { let sshops::policy::Operation { user: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
 const _: () = { fn f(it: &mut sshops::policy::Operation) { let sshops::policy::Operation { command: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
 const _: () = { fn f(it: &mut sshops::policy::Operation) { let sshops::policy::Operation { env: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
 const _: () = { fn f(it: &mut sshops::policy::Operation) { let sshops::policy::Operation { path: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
 const _: () = { fn f(it: &mut sshops::policy::Operation) { let sshops::policy::Operation { resolved: a, .. } = it else { return }; let _: &mut Option<sshops::policy::ResolvedPath> = a; } };
 const _: () = { fn f(it: &mut sshops::policy::Operation) { let sshops::policy::Operation { local_path: a, .. } = it else { return }; let _: &mut Option<std::path::PathBuf> = a; } };
 const _: () = { fn f(it: &mut sshops::policy::Operation) { let sshops::policy::Operation { detail: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(a0: impl AsRef<str>, a1: sshops::policy::Action) { let _: sshops::policy::Operation = sshops::policy::Operation::on(a0, a1); } };
+const _: () = { fn f(a0: sshops::policy::Operation, a1: impl Into<String>) { let _: sshops::policy::Operation = sshops::policy::Operation::with_command(a0, a1); } };
+const _: () = { fn f(a0: sshops::policy::Operation) { let _: sshops::policy::Operation = sshops::policy::Operation::with_sudo(a0); } };
+const _: () = { fn f(a0: sshops::policy::Operation, a1: impl Into<String>, a2: impl Into<String>) { let _: sshops::policy::Operation = sshops::policy::Operation::with_path(a0, a1, a2); } };
+const _: () = { fn f(a0: sshops::policy::Operation, a1: impl Into<String>) { let _: sshops::policy::Operation = sshops::policy::Operation::with_real_path(a0, a1); } };
 const _: () = { fn f(it: sshops::policy::Operation) -> impl Clone + Eq + PartialEq + Send + Sync + Unpin + std::fmt::Debug + std::fmt::Display + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::policy::Outcome
@@ -614,6 +1136,15 @@ const _: () = { fn f(it: &mut sshops::policy::ResolvedPath) { let sshops::policy
 const _: () = { fn f(it: &mut sshops::policy::ResolvedPath) { let sshops::policy::ResolvedPath { home: a, .. } = it else { return }; let _: &mut String = a; } };
 const _: () = { fn f(it: sshops::policy::ResolvedPath) -> impl Clone + Eq + PartialEq + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
+// sshops::policy::Restriction
+const _: () = { assert!(sshops::policy::Restriction::AliasesOnly as isize == 0); };
+const _: () = { assert!(sshops::policy::Restriction::Hosts as isize == 1); };
+const _: () = { assert!(sshops::policy::Restriction::ReadOnly as isize == 2); };
+const _: () = { assert!(sshops::policy::Restriction::NoCommands as isize == 3); };
+const _: () = { assert!(sshops::policy::Restriction::NoRemoteTunnels as isize == 4); };
+const _: () = { assert!(sshops::policy::Restriction::LocalRoot as isize == 5); };
+const _: () = { fn f(it: sshops::policy::Restriction) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
 // sshops::policy::Rules
 const _: () = { fn f(a0: impl AsRef<std::path::Path>) { let _: sshops::Result<sshops::policy::Rules> = sshops::policy::Rules::load(a0); } };
 const _: () = { fn f(a0: &str) { let _: sshops::Result<sshops::policy::Rules> = sshops::policy::Rules::parse(a0); } };
@@ -622,7 +1153,88 @@ const _: () = { fn f(a0: sshops::policy::Rules) { let _: sshops::policy::Rules =
 const _: () = { fn f(a0: sshops::policy::Rules) { let _: sshops::policy::Rules = sshops::policy::Rules::no_commands(a0); } };
 const _: () = { fn f(a0: sshops::policy::Rules) { let _: sshops::policy::Rules = sshops::policy::Rules::no_remote_tunnels(a0); } };
 const _: () = { fn f(a0: sshops::policy::Rules, a1: sshops::policy::LocalFiles) { let _: sshops::policy::Rules = sshops::policy::Rules::local_files(a0, a1); } };
+const _: () = { fn f(a0: &sshops::policy::Rules, a1: &sshops::policy::Operation) { let _: Option<sshops::policy::Restriction> = sshops::policy::Rules::restriction(a0, a1); } };
 const _: () = { fn f(it: sshops::policy::Rules) -> impl Clone + Default + Send + Sync + Unpin + sshops::policy::Policy + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::setup::AddAlias
+const _: () = { fn f(a0: sshops::setup::AddAlias, a1: impl Into<std::path::PathBuf>) { let _: sshops::setup::AddAlias = sshops::setup::AddAlias::identity_file(a0, a1); } };
+const _: () = { fn f(a0: sshops::setup::AddAlias, a1: impl Into<String>) { let _: sshops::setup::AddAlias = sshops::setup::AddAlias::jump(a0, a1); } };
+const _: () = { fn f(it: sshops::setup::AddAlias) -> impl IntoFuture<Output = std::result::Result<sshops::setup::AliasChange, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::setup::AddAlias as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::setup::AddAlias) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::setup::AliasChange
+const _: () = { fn f(it: &mut sshops::setup::AliasChange) { let sshops::setup::AliasChange { alias: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::setup::AliasChange) { let sshops::setup::AliasChange { file: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::setup::AliasChange) { let sshops::setup::AliasChange { changed: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f(it: sshops::setup::AliasChange) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::setup::InstallKey
+const _: () = { fn f(a0: sshops::setup::InstallKey, a1: impl Into<std::path::PathBuf>) { let _: sshops::setup::InstallKey = sshops::setup::InstallKey::key(a0, a1); } };
+const _: () = { fn f(it: sshops::setup::InstallKey) -> impl IntoFuture<Output = std::result::Result<sshops::setup::InstalledKey, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::setup::InstallKey as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::setup::InstallKey) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::setup::InstalledKey
+const _: () = { fn f(it: &mut sshops::setup::InstalledKey) { let sshops::setup::InstalledKey { key_type: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::setup::InstalledKey) { let sshops::setup::InstalledKey { fingerprint: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::setup::InstalledKey) { let sshops::setup::InstalledKey { identity_file: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::setup::InstalledKey) { let sshops::setup::InstalledKey { authorized_keys: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::setup::InstalledKey) { let sshops::setup::InstalledKey { changed: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f(it: &mut sshops::setup::InstalledKey) { let sshops::setup::InstalledKey { offered: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f(it: sshops::setup::InstalledKey) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::terminal::Exchange
+const _: () = { fn f(a0: sshops::terminal::Exchange) { let _: sshops::terminal::Exchange = sshops::terminal::Exchange::no_enter(a0); } };
+const _: () = { fn f(a0: sshops::terminal::Exchange, a1: impl IntoIterator<Item = impl Into<String>>) { let _: sshops::terminal::Exchange = sshops::terminal::Exchange::keys(a0, a1); } };
+const _: () = { fn f(a0: sshops::terminal::Exchange, a1: impl Into<String>) { let _: sshops::terminal::Exchange = sshops::terminal::Exchange::wait_for(a0, a1); } };
+const _: () = { fn f(a0: sshops::terminal::Exchange, a1: std::time::Duration) { let _: sshops::terminal::Exchange = sshops::terminal::Exchange::wait(a0, a1); } };
+const _: () = { fn f(a0: sshops::terminal::Exchange) { let _: sshops::terminal::Exchange = sshops::terminal::Exchange::then_close(a0); } };
+const _: () = { fn f(a0: sshops::terminal::Exchange, a1: &sshops::Client) { let _: sshops::terminal::Exchange = sshops::terminal::Exchange::confirmed_by(a0, a1); } };
+const _: () = { fn f(it: sshops::terminal::Exchange) -> impl IntoFuture<Output = std::result::Result<sshops::terminal::Seen, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::terminal::Exchange as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::terminal::Exchange) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::terminal::OpenTerminal
+const _: () = { fn f(a0: sshops::terminal::OpenTerminal, a1: impl Into<String>) { let _: sshops::terminal::OpenTerminal = sshops::terminal::OpenTerminal::command(a0, a1); } };
+const _: () = { fn f(a0: sshops::terminal::OpenTerminal, a1: impl Into<String>) { let _: sshops::terminal::OpenTerminal = sshops::terminal::OpenTerminal::cwd(a0, a1); } };
+const _: () = { fn f(a0: sshops::terminal::OpenTerminal, a1: impl Into<String>, a2: impl Into<String>) { let _: sshops::terminal::OpenTerminal = sshops::terminal::OpenTerminal::env(a0, a1, a2); } };
+const _: () = { fn f(a0: sshops::terminal::OpenTerminal) { let _: sshops::terminal::OpenTerminal = sshops::terminal::OpenTerminal::sudo(a0); } };
+const _: () = { fn f(a0: sshops::terminal::OpenTerminal, a1: sshops::Sudo) { let _: sshops::terminal::OpenTerminal = sshops::terminal::OpenTerminal::sudo_mode(a0, a1); } };
+const _: () = { fn f(a0: sshops::terminal::OpenTerminal, a1: impl Into<String>) { let _: sshops::terminal::OpenTerminal = sshops::terminal::OpenTerminal::user(a0, a1); } };
+const _: () = { fn f(a0: sshops::terminal::OpenTerminal, a1: u16, a2: u16) { let _: sshops::terminal::OpenTerminal = sshops::terminal::OpenTerminal::size(a0, a1, a2); } };
+const _: () = { fn f(a0: sshops::terminal::OpenTerminal, a1: std::time::Duration) { let _: sshops::terminal::OpenTerminal = sshops::terminal::OpenTerminal::idle_timeout(a0, a1); } };
+const _: () = { fn f(it: sshops::terminal::OpenTerminal) -> impl IntoFuture<Output = std::result::Result<sshops::terminal::Terminal, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::terminal::OpenTerminal as IntoFuture>::Output> + Send>>> { it } };
+const _: () = { fn f(it: sshops::terminal::OpenTerminal) -> impl Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::terminal::Seen
+const _: () = { fn f(it: &mut sshops::terminal::Seen) { let sshops::terminal::Seen { state: a, .. } = it else { return }; let _: &mut sshops::terminal::TerminalState = a; } };
+const _: () = { fn f(it: &mut sshops::terminal::Seen) { let sshops::terminal::Seen { exit_code: a, .. } = it else { return }; let _: &mut Option<u32> = a; } };
+const _: () = { fn f(it: &mut sshops::terminal::Seen) { let sshops::terminal::Seen { output: a, .. } = it else { return }; let _: &mut String = a; } };
+const _: () = { fn f(it: &mut sshops::terminal::Seen) { let sshops::terminal::Seen { output_cut: a, .. } = it else { return }; let _: &mut Option<sshops::Cut> = a; } };
+const _: () = { fn f(it: &mut sshops::terminal::Seen) { let sshops::terminal::Seen { screen: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f(it: &mut sshops::terminal::Seen) { let sshops::terminal::Seen { stopped: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f(it: &mut sshops::terminal::Seen) { let sshops::terminal::Seen { masked: a, .. } = it else { return }; let _: &mut bool = a; } };
+const _: () = { fn f(it: &mut sshops::terminal::Seen) { let sshops::terminal::Seen { notes: a, .. } = it else { return }; let _: &mut Vec<String> = a; } };
+const _: () = { fn f<'de>(it: sshops::terminal::Seen) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::terminal::Seen) -> impl Clone + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
+
+// sshops::terminal::Terminal
+const _: () = { fn f(a0: &sshops::terminal::Terminal) { let _: &str = sshops::terminal::Terminal::id(a0); } };
+const _: () = { fn f(a0: &sshops::terminal::Terminal) { let _: &sshops::Host = sshops::terminal::Terminal::host(a0); } };
+const _: () = { fn f(a0: &sshops::terminal::Terminal) { let _: bool = sshops::terminal::Terminal::has_ended(a0); } };
+const _: () = { fn f(a0: &sshops::terminal::Terminal, a1: impl Into<String>) { let _: sshops::terminal::Exchange = sshops::terminal::Terminal::send(a0, a1); } };
+const _: () = { fn f(a0: &sshops::terminal::Terminal, a1: impl IntoIterator<Item = impl Into<String>>) { let _: sshops::terminal::Exchange = sshops::terminal::Terminal::press(a0, a1); } };
+const _: () = { fn f(a0: &sshops::terminal::Terminal) { let _: sshops::terminal::Exchange = sshops::terminal::Terminal::read(a0); } };
+const _: () = { fn f(a0: &sshops::terminal::Terminal) { let _: sshops::terminal::Exchange = sshops::terminal::Terminal::close(a0); } };
+const _: () = { fn f(it: sshops::terminal::Terminal) -> impl Clone + Send + Sync + Unpin + std::fmt::Debug { it } };
+
+// sshops::terminal::TerminalState
+const _: () = { assert!(sshops::terminal::TerminalState::Prompt as isize == 0); };
+const _: () = { assert!(sshops::terminal::TerminalState::Matched as isize == 1); };
+const _: () = { assert!(sshops::terminal::TerminalState::Quiet as isize == 2); };
+const _: () = { assert!(sshops::terminal::TerminalState::Running as isize == 3); };
+const _: () = { assert!(sshops::terminal::TerminalState::Exited as isize == 4); };
+const _: () = { assert!(sshops::terminal::TerminalState::Lost as isize == 5); };
+const _: () = { fn f<'de>(it: sshops::terminal::TerminalState) -> impl serde::Deserialize<'de> { it } };
+const _: () = { fn f(it: sshops::terminal::TerminalState) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::tunnel::Connect
 const _: () = { fn f(it: sshops::tunnel::Connect) -> impl IntoFuture<Output = std::result::Result<sshops::tunnel::Stream, sshops::Error>, IntoFuture = std::pin::Pin<Box<dyn Future<Output = <sshops::tunnel::Connect as IntoFuture>::Output> + Send>>> { it } };
@@ -663,16 +1275,19 @@ const _: () = { fn f(it: &mut sshops::tunnel::TunnelInfo) { let sshops::tunnel::
 const _: () = { fn f(it: &mut sshops::tunnel::TunnelInfo) { let sshops::tunnel::TunnelInfo { state: a, .. } = it else { return }; let _: &mut sshops::tunnel::TunnelState = a; } };
 const _: () = { fn f(it: &mut sshops::tunnel::TunnelInfo) { let sshops::tunnel::TunnelInfo { connections: a, .. } = it else { return }; let _: &mut usize = a; } };
 const _: () = { fn f(it: &mut sshops::tunnel::TunnelInfo) { let sshops::tunnel::TunnelInfo { last_error: a, .. } = it else { return }; let _: &mut Option<String> = a; } };
+const _: () = { fn f<'de>(it: sshops::tunnel::TunnelInfo) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::tunnel::TunnelInfo) -> impl Clone + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::tunnel::TunnelKind
 const _: () = { assert!(sshops::tunnel::TunnelKind::Local as isize == 0); };
 const _: () = { assert!(sshops::tunnel::TunnelKind::Remote as isize == 1); };
 const _: () = { assert!(sshops::tunnel::TunnelKind::Socks as isize == 2); };
+const _: () = { fn f<'de>(it: sshops::tunnel::TunnelKind) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::tunnel::TunnelKind) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
 
 // sshops::tunnel::TunnelState
 const _: () = { assert!(sshops::tunnel::TunnelState::Open as isize == 0); };
 const _: () = { assert!(sshops::tunnel::TunnelState::Reconnecting as isize == 1); };
 const _: () = { assert!(sshops::tunnel::TunnelState::Closed as isize == 2); };
+const _: () = { fn f<'de>(it: sshops::tunnel::TunnelState) -> impl serde::Deserialize<'de> { it } };
 const _: () = { fn f(it: sshops::tunnel::TunnelState) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + serde::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe { it } };
