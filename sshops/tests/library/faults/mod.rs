@@ -86,6 +86,8 @@ fn fill(path: &std::path::Path) {
 /// Descriptors and memory can be counted only in a process of its own.
 fn run_alone() {
     let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
+    // Otherwise what glibc holds back for each thread would look like a leak.
+    alone.env("MALLOC_ARENA_MAX", "1").env("MALLOC_MMAP_THRESHOLD_", "65536");
     let alone = alone.args(["--nocapture", "faults::"]).env(ALONE, "1").status().unwrap();
     assert!(alone.success());
 }
