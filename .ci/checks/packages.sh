@@ -16,8 +16,9 @@ for program in sshops sshops-mcp; do
     expect "archive: $program is static" '*static* ?0]' file "prefix/bin/$program"
 done
 expect "archive: exec" 'Linux ?3]' prefix/bin/sshops exec snow 'uname; exit 3'
+known_as=$(awk '{ print $1; exit }' "$HOME/.ssh/known_hosts")
 expect "archive: a host name is looked up" 'Linux ?0]' \
-    prefix/bin/sshops -o HostName=localhost -o HostKeyAlias=127.0.0.1 exec snow uname
+    prefix/bin/sshops -o HostName=localhost -o "HostKeyAlias=$known_as" exec snow uname
 head -c 20000000 /dev/urandom >large
 expect "archive: upload" '* ?0]' prefix/bin/sshops upload snow large large
 expect "archive: download" '* ?0]' prefix/bin/sshops download snow large back
