@@ -79,6 +79,10 @@ impl Member {
         let until = deadline(wait);
         while !self.connection.is_closed() && !self.connection.is_spent() {
             let changed = self.peer.changed.notified();
+            // The process of a session that was given up would take the next one with it.
+            if self.connection.is_dropbear() && !self.is_usable() {
+                break;
+            }
             let Some(opening) = self.take(purpose) else {
                 self.release_idle_session();
                 timeout_at(until, changed).await.ok()?;
