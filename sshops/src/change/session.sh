@@ -54,7 +54,7 @@ try_edits() {
     number=0
     while IFS= read -r edit; do
         path=/${edit#* /} content=$dir/new/$((number += 1)) size=${edit#* }
-        [ "$(($(wc -c <"$content")))" = "${size%% *}" ] || fail_storage "$dir" "the new content of $path cannot be stored"
+        [ "$(size_of "$content")" = "${size%% *}" ] || fail_storage "$dir" "the new content of $path cannot be stored"
         found=absent
         ! exists "$path" || found=$($sum <"$path")
         [ "${found%% *}" = "${edit%% *}" ] || fail conflict "$path has changed since it was read. Try again"

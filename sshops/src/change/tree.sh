@@ -193,9 +193,12 @@ cp_kind=
 
 attributes_of() { ls -ldn "$1" | awk '{ print $1, $3, $4 }'; }
 
+# Sets $staged to where a file waits before it is renamed over $path.
+name_staged() { staged=${path%/*}/.sshops-${dir##*/}.tmp; }
+
 # Usage: replace MODEL [CONTENT]. Renames a copy of MODEL over $path, with other content if given.
 replace() {
-    staged=${path%/*}/.sshops-${dir##*/}.tmp
+    name_staged
     rm -f "$staged"
     if cp -a "$1" "$staged" && { [ -z "$2" ] || cat "$2" >"$staged"; } &&
         { [ -z "$2" ] || [ "$(attributes_of "$1")" = "$(attributes_of "$staged")" ]; } &&
@@ -222,7 +225,7 @@ overwrite() {
 
 # Gives up the copy of $path, to bring it back without room. It works within one file system.
 move_back() {
-    staged=${path%/*}/.sshops-${dir##*/}.tmp
+    name_staged
     [ "$old_type/$old_links" = f/1 ] && ln "$dir/old$path" "$staged" 2>/dev/null || return
     mv -f "$staged" "$path" || { rm -f "$staged"; return 1; }
     rm -f "$dir/old$path"
@@ -231,7 +234,7 @@ move_back() {
 # Usage: write_edit CONTENT. Where a rename would lose something of $path, it writes in place.
 write_edit() {
     if [ ! -e "$path" ]; then
-        staged=${path%/*}/.sshops-${dir##*/}.tmp
+        name_staged
         (umask "$users_umask" && set -C && cat "$1" >"$staged") && mv -f "$staged" "$path" && return
         rm -f "$staged"
         return 1
