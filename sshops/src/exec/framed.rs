@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 
 use super::doas;
 use super::duplex::{Chunk, Duplex, Received};
@@ -16,6 +16,9 @@ use crate::text::LastBytes;
 const MAX_CHUNK: usize = 256 << 10;
 /// One for the login shell, and one each for `sudo` and `login`.
 const MAX_SHELLS: usize = 3;
+/// With more error output than this, the command counts as started although stdout is still behind.
+const MAX_EARLY: usize = 1 << 20;
+const START: &str = "start";
 
 pub(crate) enum Item {
     Output(Chunk),
@@ -32,6 +35,12 @@ pub(crate) struct Framed {
     /// A terminal or an rc file can join the shell's two streams into either of the channel's.
     carries_stdout: [bool; 2],
     queue: VecDeque<Item>,
+    /// The server reads the two streams apart, so stderr can overtake a marker on stdout that was
+    /// printed before it. It waits here for that marker.
+    early_marks: Vec<String>,
+    early_errors: BytesMut,
+    has_started: bool,
+    is_ready: bool,
     /// What rc files and sudo printed before the start.
     pub noise: LastBytes,
     /// doas cannot be given a marker as its prompt, so its own words count as one.
@@ -48,6 +57,10 @@ impl Framed {
             scanners: [nonce.map(Scanner::new), nonce.map(Scanner::new)],
             carries_stdout: [true, false],
             queue: VecDeque::new(),
+            early_marks: Vec::new(),
+            early_errors: BytesMut::new(),
+            has_started: nonce.is_none(),
+            is_ready: false,
             noise: LastBytes::default(),
             awaits_doas: false,
             pids: Vec::new(),
@@ -73,6 +86,10 @@ impl Framed {
                 Received::Output(Chunk::Stdout(data)) => self.scan(0, data),
                 Received::Output(Chunk::Stderr(data)) => self.scan(1, data),
                 Received::Granted(granted) => return Item::Granted(granted),
+                // stderr has had its last marker, so the command did start.
+                Received::End(_) if !self.has_started && self.scanners[1].is_none() => {
+                    self.pass_on(START.into())
+                }
                 Received::End(status) => return Item::End(status),
             }
         }
@@ -92,14 +109,39 @@ impl Framed {
                 Some(Piece::Mark(mark)) => {
                     note_pid(&mut self.pids, &mark);
                     self.carries_stdout[stream] |= mark.starts_with("ready ");
-                    if mark == "start" || (mark == "errors" && !self.carries_stdout[stream]) {
+                    if mark == START || (mark == "errors" && !self.carries_stdout[stream]) {
                         self.scanners[stream] = None;
                     }
-                    self.queue.push_back(Item::Mark(mark));
+                    if self.is_ready || self.carries_stdout[stream] {
+                        self.pass_on(mark);
+                    } else if self.early_marks.len() < MAX_SHELLS {
+                        self.early_marks.push(mark);
+                    }
                 }
             }
         }
-        let chunk = if stream == 0 { Chunk::Stdout } else { Chunk::Stderr };
+        if self.has_started {
+            return self.output(if stream == 0 { Chunk::Stdout } else { Chunk::Stderr }, data);
+        }
+        self.early_errors.extend_from_slice(&data);
+        if self.early_errors.len() > MAX_EARLY {
+            self.pass_on(START.into());
+        }
+    }
+
+    /// Queues a marker, and then what has waited for it.
+    fn pass_on(&mut self, mark: String) {
+        self.is_ready = true;
+        self.has_started |= mark == START;
+        self.queue.push_back(Item::Mark(mark));
+        std::mem::take(&mut self.early_marks).into_iter().for_each(|mark| self.pass_on(mark));
+        if self.has_started {
+            let errors = std::mem::take(&mut self.early_errors).freeze();
+            self.output(Chunk::Stderr, errors);
+        }
+    }
+
+    fn output(&mut self, chunk: fn(Bytes) -> Chunk, data: Bytes) {
         let parts = data.chunks(MAX_CHUNK).map(|part| Item::Output(chunk(data.slice_ref(part))));
         self.queue.extend(parts);
     }

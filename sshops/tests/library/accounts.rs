@@ -196,3 +196,27 @@ async fn a_command_that_the_server_gives_up_on_is_stopped() {
     };
     tokio::join!(on(Server::builder()), on(Server::builder().openssh10()));
 }
+
+/// A server on a busy host reorders the two streams now and then. This rc file does it every time.
+const LATE_STDOUT: &str =
+    r#"exec > >(while IFS= read -r -d $'\037' part; do sleep 0.2; printf '%s\037' "$part"; done)"#;
+
+#[tokio::test]
+async fn errors_that_overtake_the_start_are_kept() {
+    let server = start!(Server::builder().sudoer().shell("bash"));
+    let snow = snow(&server).await;
+    // From the third on, a command travels in its request.
+    for _ in 0..2 {
+        works(&snow).await;
+    }
+    put(server.home().join(".bashrc"), 0o644, LATE_STDOUT);
+    let line = "echo early >&2; echo once >>runs; exit 3";
+    let commands = [snow.shell(line), snow.shell(line).sudo(), snow.shell(line).env("A", "b")];
+    for command in commands {
+        let out = command.timeout(LONG).await.unwrap();
+        assert_eq!((&*text(out.stderr()), out.status().code()), ("early\n", Some(3)));
+    }
+    assert_eq!(std::fs::read_to_string(server.home().join("runs")).unwrap(), "once\n".repeat(3));
+    let flood = snow.shell("head -c 3000000 /dev/zero >&2").max_output(4 << 20).timeout(LONG);
+    assert_eq!(flood.await.unwrap().stderr().len(), 3_000_000);
+}
