@@ -11,7 +11,7 @@ const POSIX: &[&str] = &[
     "echo $-",
     "umask; pwd",
     // zsh holds a pipe for a moment after each fork.
-    "sh -c 'sleep 0.3; ls /proc/$PPID/fd'; :",
+    "sh -c 'until grep -q sleeping /proc/$PPID/status; do :; done; ls /proc/$PPID/fd'; :",
     "jobs; wait; echo \"[$!]\"",
     "trap",
     "env | grep -v -e ^_= -e ^SSH_ -e ^SHLVL -e ^COLD= | sort",

@@ -255,7 +255,7 @@ impl Drop for Server {
         if std::thread::panicking() {
             let log = self.log();
             let lines = Vec::from_iter(log.lines());
-            let tail = lines[lines.len().saturating_sub(100)..].join("\n");
+            let tail = lines[lines.len().saturating_sub(20)..].join("\n");
             eprintln!("--- end of the log of the server on port {} ---\n{tail}", self.port());
         }
         let listener = self.listener.get_mut().unwrap_or_else(PoisonError::into_inner);
