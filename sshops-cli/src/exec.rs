@@ -81,6 +81,7 @@ fn report_code(report: &ExecReport) -> u8 {
 
 pub async fn run(context: &Context, args: Exec) -> Result<u8> {
     let (line, timeout, raw) = (args.launch.line()?, args.timeout, args.raw);
+    let not_found_note = line.not_found_note();
     let command = move |host: &Host, input: Option<input::Reader>, pty: Option<Pty>| {
         line.on(host)
             .with(timeout, Command::timeout)
@@ -115,7 +116,7 @@ pub async fn run(context: &Context, args: Exec) -> Result<u8> {
     let interactive = args.tty && io::stdin().is_terminal();
     let pty = if interactive { Some(own_terminal()) } else { unattended };
     let (ended, interrupt) = stream(context, command(&host, input, pty), interactive).await?;
-    explain(&args.hosts, &ended)?;
+    explain(&args.hosts, &ended, not_found_note)?;
     input_note().into_iter().for_each(output::note);
     Ok(status_code(&ended, interrupt))
 }
@@ -171,7 +172,7 @@ pub async fn stream(
 }
 
 /// Says on stderr what an exit status alone would not.
-fn explain(host: &str, ended: &Output) -> Result<()> {
+fn explain(host: &str, ended: &Output, not_found_note: Option<String>) -> Result<()> {
     match ended.status() {
         Status::Signalled(name) => {
             output::note(format!("{host}: the command was ended by {}", signal_text(name)))
@@ -184,6 +185,7 @@ fn explain(host: &str, ended: &Output) -> Result<()> {
             output::note(format!("the command was interrupted; {}", stop_text(ended)))
         }
         Status::Lost => ended.check().map(drop)?,
+        Status::Exited(127) if let Some(note) = not_found_note => output::note(note),
         Status::Exited(127) if io::stderr().is_terminal() => output::note(
             "127 means command not found. If a login shell has it on its PATH, use --login",
         ),

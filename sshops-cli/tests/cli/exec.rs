@@ -28,6 +28,8 @@ fn the_exit_status_tells_each_ending() {
     link.refuse(true);
     sshops(&server, &["exec", "snow", "exit 7"]).exits(7);
     sshops(&server, &["exec", "snow", "kill -KILL $$"]).exits(137);
+    sshops(&server, &["exec", "snow", "--env", "PATH=~/bin:$PATH", "ls"])
+        .complains(127, &["env values are literal"]);
     sshops(&server, &["exec", "snow", "--timeout", "500ms", "sleep 300"])
         .complains(124, &["stopped"]);
     sshops(&server, &["exec", "snow", "--cwd", "gone", "true"])

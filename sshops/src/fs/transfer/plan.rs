@@ -125,9 +125,10 @@ fn step(source: Attrs, existing: Option<Attrs>, always_compares: bool, now: u64)
     match (source.kind, existing) {
         (FileType::Other, _) => Step::Skip(SPECIAL),
         (kind, Some(there)) if there.kind != kind => Step::Skip(match there.kind {
-            FileType::Symlink => "a symlink stands at the destination",
-            FileType::Dir => "a directory stands at the destination",
-            _ => "another kind of file stands at the destination",
+            FileType::Symlink => "a symlink stands at the destination: move it away first",
+            FileType::Dir => "a directory stands at the destination: move it away first",
+            FileType::File => "a file stands at the destination: move it away first",
+            _ => "another kind of file stands at the destination: move it away first",
         }),
         (FileType::Dir, None) => Step::MakeDirectory,
         (FileType::Dir, Some(_)) => Step::KeepDirectory,
@@ -220,7 +221,8 @@ mod tests {
 
     #[test]
     fn nothing_is_planned_below_a_link_at_the_destination() {
-        let expected = [("d".into(), Step::Skip("a symlink stands at the destination"))];
+        let expected =
+            [("d".into(), Step::Skip("a symlink stands at the destination: move it away first"))];
         assert_eq!(steps(&[("d", DIR), ("d/f", OLD)], &[("d", LINK)]), expected);
     }
 
