@@ -74,8 +74,10 @@ async fn nushell() {
 
 #[tokio::test]
 async fn xonsh() {
-    // It does not start without a home to write to.
-    let home = "install -d -o nobody /run/nobody; usermod -d /run/nobody nobody";
+    // It does not start without a home to write to. usermod would refuse while any process on the
+    // machine runs as that user.
+    let home = "install -d -o nobody /run/nobody
+        sed -i '/^nobody:/s|:[^:]*\\(:[^:]*\\)$|:/run/nobody\\1|' /etc/passwd";
     everything_works(Server::builder().sudoer().shell("xonsh").setup(home), "print(6 * 7)").await;
 }
 

@@ -293,7 +293,6 @@ async fn xonsh() {
 
 #[tokio::test]
 async fn elvish() {
-    let commands =
-        ["put [a b]; echo $E:USER", "exit 5", "sh -c 'exit 3'", "exec echo a", "echo 'open"];
+    let commands = ["echo [a b] $E:USER", "exit 5", "sh -c 'exit 3'", "exec echo a", "echo 'open"];
     compare("elvish", owned(&commands)).await;
 }
