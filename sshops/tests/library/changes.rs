@@ -127,7 +127,7 @@ async fn any_posix_shell_can_be_the_watchdog() {
 
 #[tokio::test]
 async fn a_user_gets_back_what_a_wrong_chmod_has_closed() {
-    let tree = "cd $REMOTE_HOME; mkdir -p app/ro; echo old >app/ro/f; chmod 555 app/ro; chown -R tester: app";
+    let tree = "cd $REMOTE_HOME; mkdir -p app/ro; echo old >app/ro/f; chmod 555 app/ro; chown -R tester:tester app";
     let server = start!(Server::builder().account().setup(tree));
     let before = picture(&server);
     let wreck = "chmod u+w app/ro; rm app/ro/f; chmod 000 app/ro app; false";

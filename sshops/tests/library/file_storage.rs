@@ -79,7 +79,7 @@ async fn moving_and_removing_name_a_read_only_disk() {
 
 #[tokio::test]
 async fn a_backup_that_does_not_fit_leaves_no_cut_copy() {
-    let no_links = "head -c 700000 /dev/zero >disk/f; mount --bind /bin/false /bin/ln";
+    let no_links = "head -c 700000 /dev/zero >disk/f; mount --bind /dev/null /bin/ln";
     let server = start!(disk(NO_SFTP, no_links));
     let written = snow(&server).await.fs().write("disk/f", "new").backup().await;
     fails(written, ErrorKind::Io, &["no backup", "The disk is full"]);

@@ -12,7 +12,7 @@ for set in user root; do
     mkdir -p $set/tree/below
     for name in file edited replaced in-place moved tree/below/leaf; do echo old >$set/$name; done
 done
-chown -R tester: .
+chown -R tester:tester .
 "#;
 
 struct Trial<'a> {

@@ -123,7 +123,7 @@ async fn conditions_and_validation_leave_the_target_alone() {
 #[tokio::test]
 async fn what_a_rename_cannot_serve_points_to_in_place() {
     let setup = "cd \"$REMOTE_HOME\"; mkdir locked; for f in linked mounted source locked/f \
-                 read-only foreign; do echo old-content >$f; chown tester: $f; done
+                 read-only foreign; do echo old-content >$f; chown tester:tester $f; done
 ln linked twin; mount --bind source mounted; chmod 444 read-only; chown root foreign; chmod 666 \
                  foreign";
     let server = start!(Server::builder().account().setup(setup));

@@ -24,7 +24,7 @@ const ROUNDS_PER_AUDIT: u64 = 25;
 
 const HOST: &str = r#"mount -t tmpfs -o size=96m,mode=755 tmpfs "$REMOTE_HOME"
 mkdir "$REMOTE_HOME/files" "$REMOTE_HOME/changed" "$DIR/local"
-chown -R tester: "$REMOTE_HOME"
+chown -R tester:tester "$REMOTE_HOME"
 install -m 644 -o tester /dev/null "$DIR/runs""#;
 
 fn setting(name: &str, default: u64) -> u64 {
