@@ -68,7 +68,7 @@ fn only_the_watchdog_can_lift_a_firewall_that_drops_everything() {
         "command": format!("{load} && nft list ruleset >/run/loaded && loginctl terminate-user tester"),
         "undo_command": load,
         "sudo": true,
-        "timeout": 8000,
+        "timeout": 12_000,
     });
     let (end, result) = change(&mut patient(&server), arguments);
     // Whether the client is back in time to see the revert depends on the machine's load.

@@ -246,8 +246,9 @@ async fn set_e_and_exit_traps_work_warm_and_cold() {
 async fn a_filters_output_is_awaited_and_a_chattering_daemon_is_not() {
     let server = start!(Server::builder().shell("bash"));
     let snow = snow(&server).await;
-    let filtered = "exec > >(while read line; do /bin/echo $line; done); seq 1000";
-    assert_eq!(stdout(snow.shell(filtered)).await.lines().count(), 1000);
+    // It goes on for longer than a daemon's output is taken.
+    let filtered = "exec > >(while read line; do sleep 0.2; echo $line; done); seq 15";
+    assert_eq!(stdout(snow.shell(filtered)).await.lines().count(), 15);
     let out = snow.shell("yes & echo ok >&2").max_output(10).timeout(LONG).await.unwrap();
     assert_eq!((out.status(), out.stderr()), (&Status::Exited(0), &b"ok\n"[..]));
 }

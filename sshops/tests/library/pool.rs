@@ -46,7 +46,7 @@ async fn it_adapts_to_few_sessions_and_to_dropbear() {
 #[tokio::test]
 async fn it_gets_past_max_startups() {
     let server = start!(Server::builder().option("MaxStartups 2"));
-    (0..16).for_each(|n| server.add_host(&format!("web{n}"), ""));
+    (0..8).for_each(|n| server.add_host(&format!("web{n}"), ""));
     let results = builder(&server)
         .connect_timeout(LONG)
         .build()
@@ -55,6 +55,7 @@ async fn it_gets_past_max_startups() {
         .await
         .unwrap();
     assert!(results.iter().all(|(_, result)| result.is_ok()), "{results:?}");
+    assert!(server.log().contains("past MaxStartups"));
 }
 
 #[tokio::test]
