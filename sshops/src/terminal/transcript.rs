@@ -90,7 +90,7 @@ impl Transcript {
         self.finished += &text;
         let last = self.live.pop_back().unwrap_or_default();
         if self.row < self.live.len() {
-            self.column = 0;
+            self.move_to(0);
         }
         let line = String::from_iter(&last);
         let unread = self.unread_part(&line, self.live.len());
@@ -269,6 +269,7 @@ impl Perform for Transcript {
             (_, 'J') if first == 0 => {
                 self.line().truncate(column);
                 self.live.truncate(self.row + 1);
+                self.frame = self.frame.map(|start| start.min(self.row));
             }
             (_, 'P') => {
                 let length = self.line().len();
@@ -309,6 +310,18 @@ mod tests {
     fn long_lines_stay_whole_and_none_scrolls_away() {
         let lines = format!("{}\n", "x".repeat(70)).repeat(9);
         assert_eq!(read(&lines.replace('\n', "\r\n")), lines);
+    }
+
+    #[test]
+    fn a_read_leaves_no_cursor_at_the_margin_of_an_earlier_row() {
+        let mut transcript = Transcript::new(4, 5);
+        feed(&mut transcript, "one\r\ntwo\r\n\x1b[2Afull");
+        assert_eq!(feed(&mut transcript, "\rend"), "end");
+    }
+
+    #[test]
+    fn a_frame_can_begin_anew_after_its_first_line_was_erased() {
+        assert_eq!(read("one\r\ntwo\r\n\x1b[Hold\r\x1b[A\x1b[J\x1b[Hnew"), "one\nnew");
     }
 
     #[test]
