@@ -23,7 +23,7 @@ pub async fn show(
     for (host, result) in context.client.each([hosts], |host| request(host).follow()).await? {
         let logs = result.map(|(logs, new)| {
             let next = |(host, mut new): (String, NewLines)| async move {
-                let lines = new.next().await;
+                let lines = new.next_or_note().await;
                 Some(((host.clone(), lines), (host, new)))
             };
             followed.push(stream::unfold((host.clone(), new), next).boxed_local());
@@ -38,7 +38,9 @@ pub async fn show(
     show_merged(context, so_far)?;
     let mut followed = stream::select_all(followed);
     while let Some((host, lines)) = followed.next().await {
-        for line in lines.map_err(|error| error.append(format!(". That was on {host}")))? {
+        let (lines, note) = lines.map_err(|error| error.append(format!(". That was on {host}")))?;
+        note.iter().for_each(|note| output::note(format!("{host}: {note}")));
+        for line in lines {
             let object = serde_json::json!({ "host": host, "line": line });
             context.show(&object, |out| writeln!(out, "{host}: {}", printable_lines(&line)))?;
         }

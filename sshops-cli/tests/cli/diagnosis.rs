@@ -35,6 +35,23 @@ fn follow_gives_each_line_once_across_a_rotation_and_a_truncation() {
 }
 
 #[test]
+fn following_many_hosts_tells_of_lines_without_a_readable_level() {
+    let server = Server::start();
+    let log = server.home().join("app.log");
+    std::fs::write(&log, "ERROR old\n").unwrap();
+    let mut follow = command(&server, &["logs", "sno*", "app.log", "--level", "error", "--follow"]);
+    let mut child = follow.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.contains("ERROR old")));
+    let mut log = std::fs::File::options().append(true).open(&log).unwrap();
+    log.write_all(b"sev=3 a\n").unwrap();
+    let mut notes = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(notes.any(|note| note.contains("snow: left out") && note.ends_with("sev=3 a")));
+    child.kill().unwrap();
+    child.wait().unwrap();
+}
+
+#[test]
 fn logs_that_cannot_be_sifted_are_no_success() {
     let server = Server::start();
     for (name, content) in [("packed.log.gz", "junk"), ("timeless.log", "no time\n")] {
