@@ -13,9 +13,9 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::config::Snapshot;
 use crate::error::{Result, bail, err};
 use crate::inventory::is_visible;
-use crate::policy::{Outcome, Ticket};
+use crate::policy::Ticket;
 use crate::pool::budget::{self, DEFAULT_CONCURRENCY};
-use crate::util::awaitable;
+use crate::util::{awaitable, joined};
 use crate::{Client, Command, Host, Output, containers, pattern};
 
 const MAX_CONCURRENCY: usize = 256;
@@ -189,7 +189,7 @@ impl FanOut {
                 first_failure.get_or_init(|| host.clone());
             }
             // In a task, so that a slow reader of the stream cannot make a command time out.
-            joined(tokio::spawn(async move {
+            joined(AbortOnDropHandle::new(tokio::spawn(async move {
                 let result = match started {
                     Ok((peer, running)) => {
                         let result = running.await;
@@ -204,7 +204,7 @@ impl FanOut {
                     first_failure.get_or_init(|| host.clone());
                 }
                 HostResult { index, host, result }
-            }))
+            })))
         };
         let runs = stream::iter(admitted.into_iter().enumerate()).map(start);
         Ok(HostResults { total, results: runs.buffer_unordered(concurrency).boxed() })
@@ -224,19 +224,7 @@ impl FanOut {
             ));
             consume_budget().await;
         }
-        let tickets: Vec<_> =
-            admitted.iter().filter_map(|(_, admitted)| Some(&admitted.as_ref().ok()?.1)).collect();
-        let verdict = Ticket::approve_each(&tickets).await;
-        if let Err(refusal) = &verdict {
-            tickets.into_iter().for_each(|it| it.clone().end_with(Outcome::Failed(refusal.kind())));
-        }
-        let looked_at = admitted.iter_mut().map(|host| &mut host.1).filter(|it| it.is_ok());
-        for (admitted, looked) in looked_at.zip(verdict?) {
-            if let (Ok((_, ticket)), Err(error)) = (&*admitted, looked) {
-                ticket.clone().end_with(Outcome::Failed(error.kind()));
-                *admitted = Err(error);
-            }
-        }
+        Ticket::approve_hosts(&mut admitted, |(_, ticket)| Some(ticket), None).await?;
         Ok(admitted)
     }
 }
@@ -302,19 +290,6 @@ pub(crate) async fn host_names(
         bail!(InvalidInput, "no host is left to run on. Give aliases or patterns");
     }
     Ok(names)
-}
-
-/// The value of `task`, which is aborted if this future is dropped.
-fn joined<T>(task: tokio::task::JoinHandle<T>) -> impl Future<Output = T> {
-    let task = AbortOnDropHandle::new(task);
-    async {
-        match task.await {
-            Ok(value) => value,
-            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-            // The runtime is shutting down, and will drop this task too.
-            Err(_) => std::future::pending().await,
-        }
-    }
 }
 
 impl fmt::Debug for FanOut {

@@ -1,6 +1,7 @@
 //! The directories that nobody means to empty or to give away.
 
 use crate::remote_path::{is_within, normalise, split};
+use crate::util::is_listed;
 
 /// In `/var/lib`.
 const DATABASES: &str = "mysql mariadb postgresql pgsql mongodb mongo redis valkey elasticsearch \
@@ -49,7 +50,7 @@ pub(crate) fn by_name(path: &str) -> Option<Place> {
         Some(Place::Home)
     } else if is_system_directory(path) {
         Some(Place::System)
-    } else if DATABASES.split_whitespace().any(|name| Some(name) == in_var_lib)
+    } else if in_var_lib.is_some_and(|name| is_listed(name, DATABASES))
         && !is_leftover(path)
         && !path.contains("backup")
     {
@@ -74,8 +75,7 @@ pub(crate) fn when_deleted(path: &str) -> Option<Place> {
 
 /// Whether old files there are meant to go.
 pub(crate) fn is_cleaned_up(path: &str) -> bool {
-    let places = "/tmp /var/tmp /var/log /var/cache /var/backups";
-    places.split(' ').any(|place| place == path)
+    is_listed(path, "/tmp /var/tmp /var/log /var/cache /var/backups")
 }
 
 /// Whether it lies among a database's data, and is none: a lock, a log or a dump.
@@ -128,12 +128,10 @@ pub(crate) fn looks_like_data(path: &str) -> bool {
         DATABASES.split_whitespace().chain("pgdata pg_wal pg_xlog pg_xact base global".split(' '));
     let is_named = folders.into_iter().any(|it| folder.split('/').any(|name| name == it))
         || DATA_STARTS.split(' ').any(|it| name.starts_with(it))
-        || name
-            .rsplit_once('.')
-            .is_some_and(|(_, ending)| DATA_ENDINGS.split(' ').any(|it| it == ending));
+        || name.rsplit_once('.').is_some_and(|(_, ending)| is_listed(ending, DATA_ENDINGS));
     let is_aside = name.starts_with('.')
         || is_leftover(&path)
-        || name.split('.').skip(1).any(|ending| SIDE_ENDINGS.split(' ').any(|it| it == ending));
+        || name.split('.').skip(1).any(|ending| is_listed(ending, SIDE_ENDINGS));
     ((is_named && !ends_unlike_data(name)) || (is_named_for_database(folder) && !is_aside))
         && !holds_no_live_data(&path)
 }
@@ -177,10 +175,9 @@ fn in_usual_form(path: &str) -> &str {
 
 pub(crate) fn is_system_directory(path: &str) -> bool {
     let (parent, name) = split(in_usual_form(path));
-    let is_listed =
-        |(at, names): &(&str, &str)| *at == parent && names.split(' ').any(|it| it == name);
+    let has_it = |(at, names): &(&str, &str)| *at == parent && is_listed(name, names);
     let holds_libraries = matches!(parent, "/lib" | "/usr/lib") && name.contains("-linux-");
-    name.is_empty() || holds_libraries || SYSTEM.iter().any(is_listed)
+    name.is_empty() || holds_libraries || SYSTEM.iter().any(has_it)
 }
 
 pub(crate) struct Account {

@@ -4,6 +4,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::stream::{self, BoxStream, StreamExt};
+use regex::Regex;
+use tokio::task::JoinError;
 use tokio::task::coop::consume_budget;
 use tokio::time::Instant;
 
@@ -36,12 +38,27 @@ pub(crate) fn deadline(limit: Duration) -> Instant {
 
 /// Runs blocking work off the runtime's threads.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
+    joined(tokio::task::spawn_blocking(work)).await
+}
+
+/// The value of a task that nobody else aborts. Its panic goes on here.
+pub(crate) async fn joined<T>(task: impl Future<Output = Result<T, JoinError>>) -> T {
+    match task.await {
         Ok(value) => value,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // Cancelled: the runtime is shutting down and will drop this task too.
+        // The runtime is shutting down, and will drop this task too.
         Err(_) => std::future::pending().await,
     }
+}
+
+/// Whether `word` is one of those that spaces separate in `list`.
+pub(crate) fn is_listed(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+/// For a pattern that stands in the source.
+pub(crate) fn built_in(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("a regex in the source is valid")
 }
 
 /// The numbers below `end`, with turns for other tasks in between.

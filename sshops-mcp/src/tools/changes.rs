@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sshops::Result;
-use sshops::frontend::{Encoding, Optional, parse_mode, printable, written_text};
+use sshops::frontend::{Encoding, Optional, cut_diff, parse_mode, printable, written_text};
 use sshops::fs::{
     CreateDir, Created, Edit, Edited, Moved, Remove, Removed, Rename, Write, Written,
 };
@@ -88,7 +88,9 @@ impl Tool for EditFile {
         .with(self.validate, Edit::validate)
         .with(self.if_sha256, Edit::if_sha256)
         .when(self.in_place == Some(true), Edit::in_place);
-        Ok(cap_diff(edit.await?, call.cap()))
+        let mut edited = edit.await?;
+        edited.diff = cut_diff(edited.diff, call.cap());
+        Ok(edited)
     }
 
     fn text(edited: &Edited) -> String {
@@ -189,12 +191,4 @@ impl Tool for RemovePath {
     fn text(removed: &Removed) -> String {
         format!("removed {} (entries: {})", printable(&removed.path), removed.removed)
     }
-}
-
-fn cap_diff(mut edited: Edited, cap: usize) -> Edited {
-    if edited.diff.len() > cap {
-        edited.diff.truncate(edited.diff.floor_char_boundary(cap));
-        edited.diff += "\n[diff truncated]\n";
-    }
-    edited
 }

@@ -116,13 +116,8 @@ pub(super) async fn plan(
 
 /// Tells the observer if the ticket goes no further.
 pub(super) fn ended_unless(checked: Result<()>, ticket: Ticket) -> Result<Ticket> {
-    match checked {
-        Ok(()) => Ok(ticket),
-        Err(error) => {
-            ticket.end_with(Outcome::Failed(error.kind()));
-            Err(error)
-        }
-    }
+    checked.inspect_err(|error| ticket.clone().end_with(Outcome::Failed(error.kind())))?;
+    Ok(ticket)
 }
 
 /// Makes and checks the parts of one call.

@@ -65,10 +65,7 @@ impl<On> Change<On> {
         old: impl Into<Vec<u8>>,
         new: impl Into<Vec<u8>>,
     ) -> Self {
-        self.add(
-            path,
-            Kind::Replace { old: Restored::from(old), new: Restored::from(new), all: false },
-        )
+        self.replace(path, old.into(), new.into(), false)
     }
 
     /// As [`Change::edit`], for every place where `old` stands.
@@ -78,10 +75,7 @@ impl<On> Change<On> {
         old: impl Into<Vec<u8>>,
         new: impl Into<Vec<u8>>,
     ) -> Self {
-        self.add(
-            path,
-            Kind::Replace { old: Restored::from(old), new: Restored::from(new), all: true },
-        )
+        self.replace(path, old.into(), new.into(), true)
     }
 
     /// Replaces or creates a whole file. As with an upload or a link, missing parents are made.
@@ -119,6 +113,10 @@ impl<On> Change<On> {
     /// Leaves the content of `path` as it is. Follow it with [`Change::mode`] or [`Change::owner`].
     pub fn attributes(self, path: impl Into<String>) -> Self {
         self.add(path, Kind::Attributes)
+    }
+
+    fn replace(self, path: impl Into<String>, old: Vec<u8>, new: Vec<u8>, all: bool) -> Self {
+        self.add(path, Kind::Replace { old: Restored::from(old), new: Restored::from(new), all })
     }
 
     fn add(mut self, path: impl Into<String>, kind: Kind) -> Self {

@@ -3,10 +3,10 @@
 use futures::stream::{self, StreamExt};
 
 use super::mirrors;
-use super::outcome::{self, Rollout};
+use super::outcome::{Outcome, Rollout};
 use crate::error::{ErrorKind, Result};
 use crate::fan_out::resolve_hosts;
-use crate::policy::{Outcome, Ticket};
+use crate::policy::Ticket;
 use crate::pool::budget::DEFAULT_CONCURRENCY;
 use crate::{Client, Host};
 
@@ -44,33 +44,16 @@ pub(super) async fn admit_all<H, T, F: Future<Output = Result<T>>>(
         async move { (name, async { admitting?.await }.await) }
     }));
     let mut admitted: Vec<_> = stream::iter(each).buffered(DEFAULT_CONCURRENCY).collect().await;
-    let tickets =
-        Vec::from_iter(admitted.iter().filter_map(|(_, result)| ticket_of(result.as_ref().ok()?)));
     let denial = admitted.iter().find_map(|(name, result)| {
         let error = result.as_ref().err().filter(|error| error.kind() == ErrorKind::Policy)?;
         Some(error.clone().on_host(name))
     });
-    let verdict = match denial {
-        Some(denial) => Err(denial),
-        None => Ticket::approve_each(&tickets).await,
-    };
-    if let Err(refusal) = &verdict {
-        tickets.into_iter().for_each(|it| it.clone().end_with(Outcome::Failed(refusal.kind())));
-    }
-    let mut checked = verdict?.into_iter();
-    for (_, result) in &mut admitted {
-        if let Some(ticket) = result.as_ref().ok().and_then(ticket_of)
-            && let Some(Err(error)) = checked.next()
-        {
-            ticket.clone().end_with(Outcome::Failed(error.kind()));
-            *result = Err(error);
-        }
-    }
+    Ticket::approve_hosts(&mut admitted, ticket_of, denial).await?;
     Ok(admitted)
 }
 
 /// Does the work on all admitted hosts side by side. A host that was not admitted is untouched.
-pub(super) async fn work_off<T, F: Future<Output = outcome::Outcome>>(
+pub(super) async fn work_off<T, F: Future<Output = Outcome>>(
     id: &str,
     admitted: Vec<(String, Result<T>)>,
     work: impl Fn(T) -> F,
@@ -80,7 +63,7 @@ pub(super) async fn work_off<T, F: Future<Output = outcome::Outcome>>(
         async move {
             match working {
                 Ok(working) => (name, working.await),
-                Err(error) => (name, outcome::Outcome::untouched(id, None, error)),
+                Err(error) => (name, Outcome::untouched(id, None, error)),
             }
         }
     }));

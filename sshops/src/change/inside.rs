@@ -78,7 +78,7 @@ pub(super) async fn move_to_host(target: &mut Target, request: &Request) -> Resu
             None => finder.notes.push(format!("the link {}, which is in no volume", link.path)),
         }
     }
-    let (items, mut notes) = finder.finish();
+    let Finder { items, mut notes, .. } = finder;
     if request.edits.iter().any(|edit| edit.owner.is_some()) {
         refuse_mapped_ids(target, &container).await?;
     }
@@ -161,10 +161,6 @@ impl Finder<'_> {
             .push(format!("{path} is in no volume, so it is lost when the container is recreated"));
         self.items.push(["mirror", "-", &path].map(String::from));
         Ok(())
-    }
-
-    fn finish(self) -> (Vec<[String; 3]>, Vec<String>) {
-        (self.items, self.notes)
     }
 }
 

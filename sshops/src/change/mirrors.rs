@@ -9,7 +9,7 @@ use super::outcome::Outcome;
 use crate::container::{self, Mount};
 use crate::pool::Peer;
 use crate::remote_path::{is_within, join, normalise, split};
-use crate::util::sha256_hex;
+use crate::util::{built_in, sha256_hex};
 
 /// Between the folder of changes' records and a mirror's `ENGINE.NAME@MACHINE/files/PATH`.
 const MIRRORS: &str = "/mirrors/";
@@ -23,11 +23,10 @@ pub(super) fn shown(path: &str) -> &str {
 
 /// The same for all that an outcome says.
 pub(super) fn rename_in(outcome: &mut Outcome) {
-    static FOLDER: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r#"/[^\s"]*/sshops(-[0-9]+)?/mirrors/(docker|podman)\.[^/]+/files/"#).ok()
+    static FOLDER: LazyLock<Regex> = LazyLock::new(|| {
+        built_in(r#"/[^\s"]*/sshops(-[0-9]+)?/mirrors/(docker|podman)\.[^/]+/files/"#)
     });
-    let Some(folder) = &*FOLDER else { return };
-    let rename = |text: &str| folder.replace_all(text, "/").into_owned();
+    let rename = |text: &str| FOLDER.replace_all(text, "/").into_owned();
     for entry in &mut outcome.set_aside {
         entry.path = shown(&entry.path).to_owned();
     }

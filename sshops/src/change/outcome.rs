@@ -123,10 +123,7 @@ impl Outcome {
             message: String::new(),
             reverts_at: None,
             error: None,
-            succeeded: matches!(
-                state,
-                State::Kept | State::Unchanged | State::Planned | State::Dropped
-            ),
+            succeeded: state.is_success(),
         }
     }
 
@@ -136,7 +133,7 @@ impl Outcome {
     }
 
     pub(super) fn set(&mut self, state: State, message: impl Into<String>) {
-        (self.state, self.succeeded) = (state, Self::new("", state).succeeded);
+        (self.state, self.succeeded) = (state, state.is_success());
         self.message = message.into();
     }
 
@@ -270,6 +267,13 @@ impl Rollout {
             Some(error) => Err(error.on_host(&hosts.concat())),
             None => Ok(outcome),
         }
+    }
+}
+
+impl State {
+    /// For a change. An undo that ends reverted has succeeded too.
+    fn is_success(self) -> bool {
+        matches!(self, Self::Kept | Self::Unchanged | Self::Planned | Self::Dropped)
     }
 }
 

@@ -9,7 +9,7 @@ use super::target::{Places, Target};
 use crate::error::{Error, Result, bail, err};
 use crate::remote_path::{from_bytes, join, to_bytes};
 use crate::script::{Record, Records};
-use crate::sftp::{Attrs, FileType};
+use crate::sftp::{Attrs, FileType, mode_from_ls};
 
 #[derive(Default)]
 pub(super) struct Survey {
@@ -250,19 +250,10 @@ fn names_in(record: &Record) -> Vec<String> {
 fn listed_attrs(line: &[u8]) -> Option<Attrs> {
     let line = String::from_utf8_lossy(line);
     let mut fields = line.split_ascii_whitespace();
-    let (letters, _links) = (fields.next()?.as_bytes(), fields.next()?.parse::<u64>().ok()?);
+    let (letters, _links) = (fields.next()?, fields.next()?.parse::<u64>().ok()?);
     let owner = Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?));
-    let mut mode = 0;
-    for (index, letter) in letters.get(1..10)?.iter().enumerate() {
-        let (bit, special) = (0o400 >> index, 0o4000 >> (index / 3));
-        mode |= match letter {
-            b'-' => 0,
-            b's' | b't' => bit | special,
-            b'S' | b'T' => special,
-            _ => bit,
-        };
-    }
-    let (kind, size) = match letters[0] {
+    let mode = mode_from_ls(letters)?;
+    let (kind, size) = match letters.as_bytes()[0] {
         b'-' => (FileType::File, fields.next()?.parse().ok()?),
         b'd' => (FileType::Dir, 0),
         b'l' => (FileType::Symlink, 0),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::sync::Mutex;
 
 use super::admit::{Parts, ended_unless};
@@ -12,7 +13,7 @@ use super::fleet::{self, Hosts, Named};
 use super::lookup::{self, Located};
 use super::outcome::{Outcome, Rollout, State};
 use super::record::{self, Phase, Record};
-use super::request::{DEFAULT_TIMEOUT, validate_id};
+use super::request::{DEFAULT_TIMEOUT, MAX_TIMEOUT, validate_id};
 use super::session::{Commands, Session};
 use super::target::Target;
 use super::{list, mirrors, wording};
@@ -104,10 +105,7 @@ impl Request {
                 let message = "The host has no record of this change";
                 return Outcome::without_work(&self.id, State::Untouched, message);
             };
-            let _turn = match turns.get(&machine(&found)) {
-                Some(turn) => Some(turn.lock().await),
-                None => None,
-            };
+            let _turn = OptionFuture::from(turns.get(&machine(&found)).map(Mutex::lock)).await;
             let undone = self.undo(&found).await;
             let outcome = undone.unwrap_or_else(|it| Outcome::untouched(&self.id, None, it));
             outcome.end(found.ticket);
@@ -170,7 +168,7 @@ impl Request {
         let shell = target.login_shell().await?;
         let timeout = record
             .number("timeout")
-            .map_or(DEFAULT_TIMEOUT, |it| Duration::from_secs(it.min(86_400)));
+            .map_or(DEFAULT_TIMEOUT, |it| Duration::from_secs(it).min(MAX_TIMEOUT));
         let commands =
             Commands { shell, command: None, undo_command: undo_command.clone(), timeout };
         let words = record.paths.iter().chain(undo_command).map(String::as_str);

@@ -51,7 +51,8 @@ pub(super) struct Wrapper {
 }
 
 impl Wrapper {
-    /// `elevation` is that of the sudo on the host. `needs_session` is for servers that leave a command in the connection's own process group.
+    /// `elevation` is that of the sudo on the host. `needs_session` is for servers that leave a
+    /// command in the connection's own process group.
     pub fn new(
         spec: &Spec,
         nonce: &str,

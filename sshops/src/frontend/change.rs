@@ -63,7 +63,7 @@ impl ChangeReport {
                 hosts,
                 succeeded: outcome.succeeded(),
                 state: outcome.state,
-                diff: start_of(outcome.diff, share.saturating_sub(output.len())),
+                diff: cut_diff(outcome.diff, share.saturating_sub(output.len())),
                 failed_step: outcome.failed_step,
                 output,
                 covered: outcome.covered,
@@ -176,7 +176,8 @@ fn unchecked_line(unchecked: &[String]) -> Option<String> {
     (!unchecked.is_empty()).then(|| format!("[unchecked: {}]", unchecked.join("; ")))
 }
 
-fn start_of(mut diff: String, cap: usize) -> String {
+/// At most `cap` bytes of it, and then a line that says so.
+pub fn cut_diff(mut diff: String, cap: usize) -> String {
     if diff.len() > cap {
         diff.truncate(diff.floor_char_boundary(cap));
         diff += "\n[diff truncated]\n";
@@ -193,7 +194,7 @@ fn end_of(output: &str, cap: usize) -> String {
 
 /// Keeps the newest changes, and as much of the rest, as fit in `cap` bytes.
 pub fn fit_changes(mut found: Changes, cap: usize) -> Changes {
-    found.diff = found.diff.map(|diff| start_of(diff, cap));
+    found.diff = found.diff.map(|diff| cut_diff(diff, cap));
     fit_set_aside(&mut found.set_aside, cap / 4, &mut found.unchecked);
     let total = found.changes.len();
     found.changes.reverse();

@@ -39,7 +39,7 @@ use serde::Serialize;
 pub use crate::tunnel::spec::{Forward, Listen};
 pub use approvals::{Approvals, Deferred, Given, Request, same_question};
 pub use cap::Cap;
-pub use change::{ChangeGroup, ChangeReport, changes_text, fit_changes};
+pub use change::{ChangeGroup, ChangeReport, changes_text, cut_diff, fit_changes};
 pub use command_line::{CommandLine, script_as_command};
 pub use complete::paths_starting_with;
 pub use error::{ErrorReport, Wording};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
-use super::{Cap, Encoding, Group, Grouped, ReadReport, Wording};
+use super::{Cap, Encoding, Group, Grouped, ReadReport, Wording, cut_diff};
 use crate::{Client, Host, Result};
 
 /// So much of each host's file is compared, in bytes.
@@ -55,15 +55,11 @@ pub async fn read_many<F: Future<Output = Result<ReadReport>>>(
     for group in others {
         let (Some(host), Some(own)) = (group.hosts.first(), &mut group.result) else { continue };
         let content = std::mem::take(&mut own.content);
-        let mut diff = match difference((name, &usual.content), (host, &content), 3) {
+        let diff = match difference((name, &usual.content), (host, &content), 3) {
             diff if is_text(usual) && is_text(own) && !diff.is_empty() => diff,
             _ => format!("[differs from {name} in bytes that cannot be shown. Read it alone]\n"),
         };
-        if diff.len() > share {
-            diff.truncate(diff.floor_char_boundary(share));
-            diff += "\n[diff truncated]\n";
-        }
-        group.diff = Some(diff);
+        group.diff = Some(cut_diff(diff, share));
     }
     let is_partial = usual.truncated && !(is_alone && first.hosts.len() == 1);
     if usual.content.len() > cap.whole {

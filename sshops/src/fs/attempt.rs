@@ -90,7 +90,7 @@ impl<'a> Attempt<'a> {
     ) -> Result<Vec<Unchecked>> {
         let (fs, sftp, settings, path) = (self.fs, &self.sftp, self.settings, &target.path);
         if let Some(((content, capability), old)) = self.overwrite.take().zip(target.existing) {
-            fs.in_time(sftp, in_place::overwrite(fs, sftp, path, old, content, settings)).await?;
+            sftp.in_time(in_place::overwrite(fs, sftp, path, old, content, settings)).await?;
             return Ok(Vec::from_iter(capability.restore().await));
         }
         let staged = self.staged.take().ok_or_else(|| err!(Io, "nothing is staged"))?;
@@ -100,7 +100,7 @@ impl<'a> Attempt<'a> {
         if is_mounted {
             commit.await?
         } else {
-            fs.in_time(sftp, commit).await?
+            sftp.in_time(commit).await?
         };
         Ok(Vec::from_iter((!sftp.replaces_atomically()).then_some(Unchecked::Atomic)))
     }
@@ -119,7 +119,7 @@ impl<'a> Attempt<'a> {
         // The shell starts while SFTP does its first steps.
         self.inspecting =
             (!self.options.in_place).then(|| Inspecting::start(self.fs, &path, self.options.size));
-        let resolved = self.fs.in_time(&self.sftp, self.sftp.resolve(&path, true)).await?;
+        let resolved = self.sftp.in_time(self.sftp.resolve(&path, true)).await?;
         self.sftp = self.fs.careful_if(resolved.is_exposed, &self.sftp);
         Ok((path, resolved.target))
     }
@@ -135,7 +135,7 @@ impl<'a> Attempt<'a> {
                     .read(0, MAX_IN_MEMORY + 1, size)
                     .await
             };
-            let old = self.fs.in_time(&self.sftp, read).await?;
+            let old = self.sftp.in_time(read).await?;
             if old.len() as u64 <= MAX_IN_MEMORY {
                 return Ok(old);
             }
@@ -188,15 +188,11 @@ impl<'a> Attempt<'a> {
                 (capability, stale) = Capability::save(fs, sftp, &target.path).await?;
                 self.overwrite = Some((content.clone(), capability));
                 match options.validates || options.conditional {
-                    true => {
-                        fs.in_time(sftp, self.stage_copy(&target.path, content.clone())).await?
-                    }
+                    true => sftp.in_time(self.stage_copy(&target.path, content.clone())).await?,
                     false => None,
                 }
             }
-            (Source::Bytes(_), _) => {
-                Some(fs.in_time(sftp, staging.stage(source, inspection)).await?)
-            }
+            (Source::Bytes(_), _) => Some(sftp.in_time(staging.stage(source, inspection)).await?),
             (&Source::Stream(stream), _) => Some(
                 stream
                     .watchdog()
@@ -214,10 +210,7 @@ impl<'a> Attempt<'a> {
     /// From here on, no other write that has begun can replace the target. See [`temporary`].
     pub async fn remove_rivals(&self) -> Result<()> {
         let rivals = self.staged.as_ref().map_or(&[][..], |staged| &staged.rivals);
-        self.fs
-            .in_time(&self.sftp, async { Ok(remove_staged(&self.sftp, rivals).await) })
-            .await
-            .map(drop)
+        self.sftp.in_time(async { Ok(remove_staged(&self.sftp, rivals).await) }).await.map(drop)
     }
 
     /// The target's SHA-256 at this moment. `None` if it is gone.
@@ -234,7 +227,7 @@ impl<'a> Attempt<'a> {
         // A second name for the old file keeps all its attributes, and costs no space.
         let link = async { Ok(sftp.hard_link(&target.path, path).await.is_ok()) };
         let is_mounted = self.staged.as_ref().is_some_and(|staged| staged.carried.is_mounted);
-        if self.overwrite.is_none() && !is_mounted && fs.in_time(sftp, link).await? {
+        if self.overwrite.is_none() && !is_mounted && sftp.in_time(link).await? {
             return Ok(());
         }
         backup::copy(fs, sftp, &target.path, old, path).await
@@ -259,13 +252,13 @@ impl<'a> Attempt<'a> {
             self.backup = backup.map(|path| Temporary::new(fs, sftp, path));
         }
         // What stays after a time-out is removed in the background.
-        let _ = fs.in_time(sftp, self.clean_up().map(Ok)).await;
+        let _ = sftp.in_time(self.clean_up().map(Ok)).await;
         result
     }
 
     /// Removes what was staged, and gives the error to report.
     pub async fn abandon(mut self, target: &Target, error: Error) -> Error {
-        let (fs, sftp, fallback) = (self.fs, &self.sftp.clone(), error.clone());
+        let (sftp, fallback) = (&self.sftp.clone(), error.clone());
         let abandon = async {
             let staged = self.staged.take();
             self.clean_up().await;
@@ -274,6 +267,6 @@ impl<'a> Attempt<'a> {
                 None => error,
             })
         };
-        fs.in_time(sftp, abandon).await.unwrap_or(fallback)
+        sftp.in_time(abandon).await.unwrap_or(fallback)
     }
 }

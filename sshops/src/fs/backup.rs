@@ -40,7 +40,7 @@ pub(super) async fn copy(
     to: &str,
 ) -> Result<()> {
     let inspecting = Inspecting::start(fs, from, None);
-    let file = fs.in_time(sftp, sftp.open(from, OpenMode::Read)).await?;
+    let file = sftp.in_time(sftp.open(from, OpenMode::Read)).await?;
     let source = RemoteFile { file, size: old.size, watchdog: Watchdog::new() };
     // Private until it has the ACL: without that, the same mode could open it to more users.
     let (owner, mtime) = (old.owner.unzip(), Some(old.mtime));

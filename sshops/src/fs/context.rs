@@ -98,7 +98,7 @@ impl Fs {
         path: &str,
         follows: bool,
     ) -> Result<Resolved> {
-        let resolved = self.in_time(sftp, sftp.resolve(path, follows)).await;
+        let resolved = sftp.in_time(sftp.resolve(path, follows)).await;
         let resolved = resolved.map_err(|error| error.with_effect(Effect::Nothing))?;
         ticket.require_judged(&resolved.target.path)?;
         Ok(resolved)
@@ -110,15 +110,7 @@ impl Fs {
     }
 
     pub(crate) async fn absolute(&self, sftp: &Arc<Sftp>, path: &str) -> Result<String> {
-        self.in_time(sftp, sftp.absolute(path)).await
-    }
-
-    pub(crate) fn in_time<T>(
-        &self,
-        sftp: &Sftp,
-        work: impl Future<Output = Result<T>>,
-    ) -> impl Future<Output = Result<T>> {
-        sftp.in_time(work)
+        sftp.in_time(sftp.absolute(path)).await
     }
 
     /// Runs `work` on the absolute form of `path`, and once more if the connection is lost.
@@ -131,7 +123,7 @@ impl Fs {
         loop {
             let sftp = self.sftp().await?;
             let attempt = async { work(sftp.clone(), sftp.absolute(path).await?).await };
-            match self.in_time(&sftp, attempt).await {
+            match sftp.in_time(attempt).await {
                 Err(error) if error.kind() == ErrorKind::Disconnected && !retried => retried = true,
                 result => return result,
             }

@@ -30,7 +30,7 @@ impl Fs {
     ) -> Result<Vec<String>> {
         let mut digests = self.block_digests_by_shell(path, size, count).await?;
         if digests.is_empty() {
-            let file = self.in_time(sftp, sftp.open(path, OpenMode::Read)).await?;
+            let file = sftp.in_time(sftp.open(path, OpenMode::Read)).await?;
             for start in (0..count).map(|index| index * size) {
                 digests.push(self.digest_of_range(&file, size * count, start..start + size).await?);
             }
@@ -53,7 +53,7 @@ impl Fs {
         if let Some(digest) = self.digest_by_shell(path, size, false).await? {
             return Ok(digest);
         }
-        let file = self.in_time(sftp, sftp.open(path, OpenMode::Read)).await?;
+        let file = sftp.in_time(sftp.open(path, OpenMode::Read)).await?;
         // A file that grows without end must not keep us for ever.
         self.digest_of_open(&file, size, size.max(MAX_IN_MEMORY).saturating_add(1)).await
     }
@@ -112,7 +112,7 @@ impl Fs {
         let (mut context, most) = (Context::new(&SHA256), range.end);
         for offset in range.step_by(BLOCK as usize) {
             let read = file.read(offset, BLOCK.min(most - offset), size);
-            let block = self.in_time(&file.sftp, read).await?;
+            let block = file.sftp.in_time(read).await?;
             context.update(&block);
             if (block.len() as u64) < BLOCK {
                 break;

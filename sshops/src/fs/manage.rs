@@ -62,8 +62,7 @@ impl CreateDir {
         let sftp = fs.sftp().await?;
         let path = fs.absolute(&sftp, &self.path).await?;
         let resolve = || fs.resolve_judged(&ticket, &sftp, &path, true);
-        let (resolved, missing) =
-            tokio::join!(resolve(), fs.in_time(&sftp, self.missing(&sftp, &path)));
+        let (resolved, missing) = tokio::join!(resolve(), sftp.in_time(self.missing(&sftp, &path)));
         let (mut missing, mut resolved) = (missing?, resolved?);
         let parents = missing
             .iter()
@@ -82,7 +81,7 @@ impl CreateDir {
             real = split(real).0;
         }
         let sftp = fs.careful_if(resolved.is_exposed, &sftp);
-        fs.in_time(&sftp, self.create(&sftp, &missing)).await?;
+        sftp.in_time(self.create(&sftp, &missing)).await?;
         Ok(Created { path, changed: !missing.is_empty() })
     }
 
@@ -201,7 +200,7 @@ impl Rename {
             )
             .await?;
             let sftp = fs.sftp().await?;
-            fs.in_time(&sftp, this.rename(&ticket, &sftp)).await
+            sftp.in_time(this.rename(&ticket, &sftp)).await
         };
         fs.host.gated(operation, work).await
     }

@@ -26,8 +26,7 @@ pub(crate) async fn refill(
 ) -> Result<()> {
     let (path, spare) = (&target.path, new_staged_path(&target.path));
     let old = target.existing.ok_or_else(|| overtaken(path))?;
-    let size =
-        fs.in_time(&staged.sftp, staged.sftp.lstat(&staged.path)).await.map_or(0, |it| it.size);
+    let size = staged.sftp.in_time(staged.sftp.lstat(&staged.path)).await.map_or(0, |it| it.size);
     let copying = Duration::from_secs(old.size.saturating_add(size) / SLOW_DISK * 2);
     let script =
         fs.script("refill", source!("refill.sh")).timeout(fs.limit().saturating_add(copying));

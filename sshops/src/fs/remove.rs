@@ -67,7 +67,7 @@ impl Remove {
         let sftp = &fs.sftp().await?;
         let path = fs.absolute(sftp, &self.path).await?;
         let resolved = fs.resolve_judged(&ticket, sftp, &path, false).await?;
-        let plan = fs.in_time(sftp, self.plan(sftp, &path, resolved.target)).await;
+        let plan = sftp.in_time(self.plan(sftp, &path, resolved.target)).await;
         let (levels, mut removed) = (plan.map_err(|error| error.with_effect(Effect::Nothing))?, 0);
         if self.recursive && ticket.wants_look(&ticket.operation) {
             Box::pin(self.look_again(&ticket, sftp, &path, &levels)).await?;
@@ -85,14 +85,13 @@ impl Remove {
             });
             let mut removals = removals.buffer_unordered(at_once);
             let mut failure = None;
-            while let Some(result) = fs.in_time(sftp, async { Ok(removals.next().await) }).await? {
+            while let Some(result) = sftp.in_time(async { Ok(removals.next().await) }).await? {
                 removed += u64::from(result.is_ok());
                 failure = failure.or(result.err());
             }
             let Some((error, path, kind)) = failure else { continue };
-            let error = fs
-                .in_time(sftp, async { Ok(self.explain(sftp, error, &path, kind).await) })
-                .await?;
+            let error =
+                sftp.in_time(async { Ok(self.explain(sftp, error, &path, kind).await) }).await?;
             let effect = match error.kind() {
                 ErrorKind::Disconnected => Effect::Unknown,
                 _ if removed > 0 => Effect::Happened,
@@ -128,7 +127,7 @@ impl Remove {
             (ticket.operation.clone(), false),
             removal,
         );
-        self.fs.in_time(sftp, look).await.map_err(|error| error.with_effect(Effect::Nothing))?;
+        sftp.in_time(look).await.map_err(|error| error.with_effect(Effect::Nothing))?;
         ticket.approve().await
     }
 

@@ -44,8 +44,8 @@ pub struct Written {
     /// Where the old content is, if a backup was made.
     pub backup_path: Option<String>,
     /// What the host could not look at or copy from the old file: `acl`, `xattrs`, `selinux`,
-    /// `hard_links`. Also `atomic`, where docker had to copy the file in, `mode`, where that was not kept, and `stale_mount`, where a mount holds a file
-    /// that was replaced earlier.
+    /// `hard_links`. Also `atomic`, where docker had to copy the file in, `mode`, where that was
+    /// not kept, and `stale_mount`, where a mount holds a file that was replaced earlier.
     #[serde(deserialize_with = "Unchecked::deserialize_names")]
     pub unchecked: Vec<&'static str>,
     /// The file is also mounted elsewhere, as into a container. So that the mount sees the new

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::hazard::{Harm, Hazard};
+use super::hazard::Harm;
 use super::programs::{self, Inner, Invocation, Stream};
 use super::syntax::{Assignment, Part, Redirect, Word};
 use super::value::Value;
@@ -46,14 +46,9 @@ impl Walker {
                         .expand_whole(path, world)
                         .into_paths()
                         .seen_from(&world.shell.directory.path);
-                    if let Some(harm) =
-                        programs::written(&path).filter(|_| !programs::is_variable(&path))
-                    {
-                        self.note(Hazard { runner: world.shell.runner.clone(), harm });
-                    }
-                    if let Some(harm) = programs::overwritten(&path).filter(|_| !appends) {
-                        self.note(Hazard { runner: world.shell.runner.clone(), harm });
-                    }
+                    let device = programs::written(&path).filter(|_| !programs::is_variable(&path));
+                    let data = programs::overwritten(&path).filter(|_| !appends);
+                    self.note(&world.shell.runner, device.into_iter().chain(data));
                     if *is_stdout && !appends {
                         self.files.remove(&path.shown());
                         self.history.filled.remove(&path.shown());
@@ -67,11 +62,7 @@ impl Walker {
 
     pub fn remember(&mut self, path: &Value, content: &Stream) {
         if let Stream::Text(text) = content {
-            let file = self.files.entry(path.shown()).or_default();
-            text.followed_by(&Value::of("\n"))
-                .pieces()
-                .iter()
-                .for_each(|piece| file.push(piece.clone()));
+            self.files.entry(path.shown()).or_default().append(&text.followed_by(&Value::of("\n")));
         } else {
             self.history.filled.insert(path.shown());
         }
@@ -259,9 +250,7 @@ impl Walker {
         self.allows_ssh |= effects.allows_ssh;
         self.reads_input |= effects.reads_input;
         effects.written.iter().for_each(|path| self.remember(path, &invocation.input));
-        for harm in effects.harms {
-            self.note(Hazard { runner: invocation.runner.clone(), harm });
-        }
+        self.note(&invocation.runner, effects.harms);
         let earlier = self.hazards.len();
         self.output = effects.output.unwrap_or_default();
         for inner in effects.inner {
@@ -279,9 +268,8 @@ impl Walker {
         }
         if let Some(entered) = &effects.entered {
             let inside = self.hazards[earlier..].iter();
-            for harm in Vec::from_iter(inside.filter_map(|it| programs::to_volumes(it, entered))) {
-                self.note(Hazard { runner: invocation.runner.clone(), harm });
-            }
+            let harms = Vec::from_iter(inside.filter_map(|it| programs::to_volumes(it, entered)));
+            self.note(&invocation.runner, harms);
         }
         if let Some(mounts) = effects.only_harms {
             let inside = self.hazards.split_off(earlier);
@@ -292,10 +280,8 @@ impl Walker {
         for user in effects.removed_homes {
             let shell = Shell { runner: invocation.runner.clone(), ..Shell::default() };
             let home = self.home_of(&user, &World { shell, ..World::default() });
-            let trees = home.and_then(|home| programs::deleted(&invocation, &home));
-            trees.into_iter().for_each(|tree| {
-                self.note(Hazard { runner: invocation.runner.clone(), harm: Harm::Tree(tree) })
-            });
+            let tree = home.and_then(|home| programs::deleted(&invocation, &home));
+            self.note(&invocation.runner, tree.map(Harm::Tree));
         }
     }
 

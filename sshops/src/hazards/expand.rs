@@ -44,10 +44,6 @@ struct Fields {
 }
 
 impl Fields {
-    fn add(&mut self, value: &Value) {
-        value.pieces().iter().for_each(|piece| self.last.push(piece.clone()));
-    }
-
     fn add_split(&mut self, value: &Value) {
         for piece in value.pieces() {
             let Piece::Text(text) = piece else {
@@ -58,7 +54,7 @@ impl Fields {
                 if index > 0 {
                     self.end_field();
                 }
-                self.add(&with_wildcards(field));
+                self.last.append(&with_wildcards(field));
             }
         }
     }
@@ -147,10 +143,14 @@ impl Walker {
                 match (index, splits) {
                     (0, _) => {}
                     (_, true) => fields.end_field(),
-                    (_, false) => fields.add(&Value::of(" ")),
+                    (_, false) => fields.last.append(&Value::of(" ")),
                 }
                 fields.is_quoted |= is_quoted;
-                if is_quoted || !splits { fields.add(value) } else { fields.add_split(value) }
+                if is_quoted || !splits {
+                    fields.last.append(value)
+                } else {
+                    fields.add_split(value)
+                }
             }
         }
     }

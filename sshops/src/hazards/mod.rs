@@ -76,9 +76,7 @@ pub(crate) fn analyse(text: &Text) -> Analysis {
     let input = text.input.as_ref().map_or(Stream::Unread, |input| Stream::Text(Value::of(input)));
     walker.shell(&text.command, world, &input);
     if text.may_be_query {
-        for harm in programs::in_any_query(&text.command) {
-            walker.note(Hazard { runner: text.runner.clone(), harm });
-        }
+        walker.note(&text.runner, programs::in_any_query(&text.command));
     }
     Analysis { hazards: walker.hazards, wanted: walker.wanted, reads_input: walker.reads_input }
 }

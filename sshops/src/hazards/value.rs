@@ -68,6 +68,10 @@ impl Value {
         }
     }
 
+    pub(super) fn append(&mut self, other: &Self) {
+        other.0.iter().for_each(|piece| self.push(piece.clone()));
+    }
+
     pub(super) fn followed_by(&self, other: &Self) -> Self {
         self.0.iter().chain(&other.0).cloned().collect()
     }
@@ -219,7 +223,7 @@ impl Value {
         let mut joined = Self::default();
         for (index, value) in values.iter().enumerate() {
             joined.push(Piece::Text(if index > 0 { separator } else { "" }.to_owned()));
-            value.0.iter().for_each(|piece| joined.push(piece.clone()));
+            joined.append(value);
         }
         joined
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use super::hazard::{Hazard, Runner};
+use super::hazard::{Harm, Hazard, Runner};
 use super::parse::parse;
 use super::programs::{History, Stream};
 use super::syntax::{Assignment, Command, Kind, Link, Part, Pipeline, Script, Word};
@@ -60,9 +60,12 @@ impl Walker {
         self.work < MAX_WORK
     }
 
-    pub fn note(&mut self, hazard: Hazard) {
-        if self.hazards.len() < MAX_HAZARDS && !self.hazards.contains(&hazard) {
-            self.hazards.push(hazard);
+    pub fn note(&mut self, runner: &Runner, harms: impl IntoIterator<Item = Harm>) {
+        for harm in harms {
+            let hazard = Hazard { runner: runner.clone(), harm };
+            if self.hazards.len() < MAX_HAZARDS && !self.hazards.contains(&hazard) {
+                self.hazards.push(hazard);
+            }
         }
     }
 

@@ -51,10 +51,7 @@ pub(super) fn read(
     findings.extend(unfiled(probes));
     all.sort_by(|a, b| a.expires.cmp(&b.expires));
     findings.extend(worst(WHAT, all.iter().filter_map(Certificate::finding).chain(others)));
-    if all.len() > MAX_LISTED {
-        probes.note(WHAT, format!("{} that end later are not listed", all.len() - MAX_LISTED));
-        all.truncate(MAX_LISTED);
-    }
+    probes.cut(WHAT, &mut all, MAX_LISTED, "that end later");
     all
 }
 

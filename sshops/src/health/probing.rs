@@ -198,6 +198,14 @@ impl Probes {
         }
     }
 
+    /// Keeps the first `most`, and notes how many `others` are left out.
+    pub fn cut<T>(&mut self, what: &'static str, all: &mut Vec<T>, most: usize, others: &str) {
+        if all.len() > most {
+            self.note(what, format!("{} {others} are not listed", all.len() - most));
+            all.truncate(most);
+        }
+    }
+
     pub fn is_noted(&self, what: &str) -> bool {
         self.unchecked.iter().any(|unchecked| unchecked.what == what)
     }

@@ -75,10 +75,7 @@ pub(super) fn read(
         findings.push(Finding::warning("/etc/resolv.conf names no name server"));
     }
     for (what, all) in [("addresses", &mut addresses), ("routes", &mut routes)] {
-        if let Some(all) = all.as_mut().filter(|all| all.len() > MAX_LISTED) {
-            probes.note(what, format!("{} more are not listed", all.len() - MAX_LISTED));
-            all.truncate(MAX_LISTED);
-        }
+        all.iter_mut().for_each(|all| probes.cut(what, all, MAX_LISTED, "more"));
     }
     let steps =
         target.map(|target| steps(probes, target, resolvers.as_deref())).unwrap_or_default();

@@ -45,9 +45,6 @@ pub(super) async fn read(
         findings.push(Finding::info("cron is not running"));
     }
     let mut jobs = plan.jobs();
-    if jobs.len() > MAX_LISTED {
-        probes.note("jobs", format!("{} more are not listed", jobs.len() - MAX_LISTED));
-        jobs.truncate(MAX_LISTED);
-    }
+    probes.cut("jobs", &mut jobs, MAX_LISTED, "more");
     Schedule { jobs }
 }

@@ -104,10 +104,10 @@ pub(super) fn read(
         sudoers: sudoers(probes, may_read),
     };
     findings.extend(judge(&security));
-    if let Some(all) = security.sudoers.as_mut().filter(|all| all.len() > MAX_SUDOERS) {
-        probes.note("sudoers", format!("{} more rules are not listed", all.len() - MAX_SUDOERS));
-        all.truncate(MAX_SUDOERS);
-    }
+    security
+        .sudoers
+        .iter_mut()
+        .for_each(|all| probes.cut("sudoers", all, MAX_SUDOERS, "more rules"));
     security
 }
 

@@ -66,10 +66,7 @@ pub(super) fn read(
     findings.extend(worst("services", troubles));
     // Those that are merely stopped are the first to be cut.
     all.sort_by_key(|it| (!it.state.starts_with("failed"), it.state.starts_with("inactive")));
-    if all.len() > MAX_LISTED {
-        probes.note("services", format!("{} more are not listed", all.len() - MAX_LISTED));
-        all.truncate(MAX_LISTED);
-    }
+    probes.cut("services", &mut all, MAX_LISTED, "more");
     (units.is_some() || containers.is_some() || listening.is_some()).then_some(all)
 }
 

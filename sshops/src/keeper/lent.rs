@@ -105,9 +105,9 @@ impl Lent {
                         let _ = requests.send(request);
                     }
                     Some(Order::Consumed(bytes)) => unread = unread.saturating_sub(bytes),
-                    Some(Order::StopOrder(will)) => match &mut orphan {
-                        Some(orphan) => orphan.amend(will),
-                        None => orphan = Some(Orphan::new(will)),
+                    Some(Order::StopOrder(order)) => match &mut orphan {
+                        Some(orphan) => orphan.amend(order),
+                        None => orphan = Some(Orphan::new(order)),
                     },
                     Some(Order::Packets) => self.packets = Some(Default::default()),
                     last => break last,

@@ -101,8 +101,8 @@ impl Run {
                 FromRun::Request(id, Request::Data(_)) => (id, Order::Request(Request::Data(data))),
                 FromRun::Request(id, request) => (id, Order::Request(request)),
                 FromRun::Consumed(id, bytes) => (id, Order::Consumed(bytes)),
-                FromRun::StopOrder(id, will) => match serde_json::from_value(will) {
-                    Ok(will) => (id, Order::StopOrder(will)),
+                FromRun::StopOrder(id, order) => match serde_json::from_value(order) {
+                    Ok(order) => (id, Order::StopOrder(order)),
                     Err(_) => return,
                 },
                 FromRun::Packets(id) => (id, Order::Packets),

@@ -7,6 +7,8 @@ use jiff::civil::{Date, date};
 use jiff::tz::Offset;
 use regex::Regex;
 
+use crate::util::built_in;
+
 pub(crate) const DAY: i64 = 86_400;
 
 /// A name, and an extended regular expression with [`FIELDS`] that ends before the seconds. Those follow in
@@ -67,10 +69,6 @@ static SUFFIX: LazyLock<Regex> = LazyLock::new(|| {
         r"| ?(?<name>[A-Z][-+/_0-9A-Za-z]*))?(?: (?<year>(?:19|20)[0-9]{2})\b)?",
     ))
 });
-
-pub(super) fn built_in(regex: &str) -> Regex {
-    Regex::new(regex).expect("a regex in the source is valid")
-}
 
 pub(super) struct Layout {
     pub name: &'static str,

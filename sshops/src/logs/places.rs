@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::layouts::{DAY, LAYOUTS, Stamp, built_in};
+use super::layouts::{DAY, LAYOUTS, Stamp};
+use crate::util::built_in;
 
 /// A time in a line's text starts within this many bytes.
 const MAX_COLUMN: usize = 2000;

@@ -7,7 +7,6 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::dating::{Dating, Reach};
-use super::layouts::built_in;
 use super::query::Query;
 use super::sources::{Found, Source};
 use super::window::{EARLY, Probes, Window};
@@ -15,7 +14,7 @@ use super::zones::Clock;
 use crate::error::{Result, err};
 use crate::fs::Skipped;
 use crate::script::{Record, source};
-use crate::util::blocking;
+use crate::util::{blocking, built_in};
 
 /// As `sample.sh` counts.
 const BLOCK: u64 = 4096;

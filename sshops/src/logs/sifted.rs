@@ -21,10 +21,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::found::{Kind, Logs};
-use super::layouts::built_in;
 use super::sources::Source;
 use super::unrated::Unrated;
 use crate::mask::Masker;
+use crate::util::built_in;
 
 const MAX_LINE: usize = 500;
 

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::layouts::built_in;
 use super::zones::Clock;
 use crate::error::Result;
 use crate::fs::Skipped;
 use crate::remote_path;
 use crate::script::Records;
+use crate::util::built_in;
 
 const UNPACKERS: [(&str, &str); 6] = [
     (".gz", "gzip"),

@@ -68,12 +68,12 @@ const SPOTS: [(&str, &str, Option<&str>); 13] = [
 pub(super) const INSIDES: &str = "a look can read the links of other processes in /proc, but not open what is \
     behind them, or see environment, memory, I/O or wait channel. The answer may lack those, or show them as empty";
 
-static PATTERNS: LazyLock<Vec<Option<Regex>>> = LazyLock::new(|| {
+static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let compile = |pattern: &str| match pattern.strip_prefix('^') {
         Some(program) => Regex::new(&format!(r#"(?-u){BEFORE_PROGRAM}{program}(?:$|[\s;&|)`'"])"#)),
         None => Regex::new(&format!("(?-u){pattern}")),
     };
-    SPOTS.iter().map(|(pattern, ..)| compile(pattern).ok()).collect()
+    SPOTS.iter().map(|(pattern, ..)| compile(pattern).expect("a valid pattern")).collect()
 });
 
 pub(super) fn note(text: &str, topic: Option<&str>) -> Note {
@@ -84,8 +84,7 @@ pub(super) fn note(text: &str, topic: Option<&str>) -> Note {
 pub(super) fn of(command: &str) -> Vec<Note> {
     let command = without_quoted_alternatives(command);
     let spots = SPOTS.iter().zip(&*PATTERNS);
-    let found = spots
-        .filter(|(_, pattern)| pattern.as_ref().is_some_and(|it| it.is_match(command.as_bytes())));
+    let found = spots.filter(|(_, pattern)| pattern.is_match(command.as_bytes()));
     found.map(|((_, text, topic), _)| note(text, *topic)).collect()
 }
 
@@ -121,7 +120,7 @@ mod tests {
 
     #[test]
     fn every_pattern_compiles() {
-        assert_eq!(PATTERNS.iter().flatten().count(), SPOTS.len());
+        assert_eq!(PATTERNS.len(), SPOTS.len());
     }
 
     #[test]

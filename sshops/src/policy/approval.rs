@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use futures::stream::{self, StreamExt};
 
+use super::Outcome;
 use super::gate::Ticket;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::util::lock;
 
 const HOSTS_AT_ONCE: usize = 32;
@@ -49,6 +50,35 @@ impl Ticket {
         Self::ask_together(tickets).await?;
         let looked = tickets.iter().map(|it| lock(&it.state).failure.take().map_or(Ok(()), Err));
         Ok(checked.into_iter().zip(looked).map(|(checked, looked)| checked.and(looked)).collect())
+    }
+
+    /// As [`Ticket::approve_each`], for named hosts of which some have failed already. A host that
+    /// cannot be looked at gets its error. With a `denial`, all are refused and nobody is asked.
+    pub async fn approve_hosts<T>(
+        hosts: &mut [(String, Result<T>)],
+        ticket_of: fn(&T) -> Option<&Self>,
+        denial: Option<Error>,
+    ) -> Result<()> {
+        let fail =
+            |ticket: &Self, error: &Error| ticket.clone().end_with(Outcome::Failed(error.kind()));
+        let tickets =
+            Vec::from_iter(hosts.iter().filter_map(|(_, host)| ticket_of(host.as_ref().ok()?)));
+        let verdict = match denial {
+            Some(denial) => Err(denial),
+            None => Self::approve_each(&tickets).await,
+        };
+        let verdict =
+            verdict.inspect_err(|refusal| tickets.iter().for_each(|it| fail(it, refusal)));
+        let mut looked = verdict?.into_iter();
+        for (_, host) in hosts {
+            if let Some(ticket) = host.as_ref().ok().and_then(ticket_of)
+                && let Some(Err(error)) = looked.next()
+            {
+                fail(ticket, &error);
+                *host = Err(error);
+            }
+        }
+        Ok(())
     }
 
     async fn ask_together(tickets: &[&Self]) -> Result<()> {

@@ -39,6 +39,20 @@ impl Attrs {
     }
 }
 
+/// The twelve bits that chmod sets, from a word of `ls -l` such as `drwxr-sr-x`.
+pub(crate) fn mode_from_ls(word: &str) -> Option<u32> {
+    let bits = |(index, letter): (usize, &u8)| {
+        let (bit, special) = (0o400 >> index, 0o4000 >> (index / 3));
+        match letter {
+            b'-' => 0,
+            b's' | b't' => bit | special,
+            b'S' | b'T' | b'l' => special,
+            _ => bit,
+        }
+    };
+    Some(word.as_bytes().get(1..10)?.iter().enumerate().map(bits).fold(0, |mode, it| mode | it))
+}
+
 impl From<FileAttributes> for Attrs {
     fn from(attrs: FileAttributes) -> Self {
         let mode = attrs.permissions.unwrap_or(0);

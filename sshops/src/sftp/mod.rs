@@ -27,7 +27,7 @@ mod walk;
 mod wire;
 
 pub use attrs::FileType;
-pub(crate) use attrs::{Attrs, Change};
+pub(crate) use attrs::{Attrs, Change, mode_from_ls};
 pub(crate) use express::Express;
 pub(crate) use handle::Handle;
 pub(crate) use mount_table::MountTable;

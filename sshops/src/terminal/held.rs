@@ -5,16 +5,17 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::util::built_in;
+
 const MAX_HELD: usize = 1 << 20;
 /// A shorter start of a line may equal something typed by chance.
 const MIN_ECHO: usize = 4;
 
 /// Colours, and the erasing that goes with them.
-static STYLE: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]|\x1b\(B").ok());
+static STYLE: LazyLock<Regex> = LazyLock::new(|| built_in(r"\x1b\[[0-9;]*[mK]|\x1b\(B"));
 /// Up to the last thing that only a line editor or the terminal's echo would print.
-static EDITING: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"^.*(\x1b\[[ -?]*[@-~]|\x1b\][^\x07]*\x07|\x1b[=>]|\^[CJM]|[\x07\x08\r])").ok()
+static EDITING: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(r"^.*(\x1b\[[ -?]*[@-~]|\x1b\][^\x07]*\x07|\x1b[=>]|\^[CJM]|[\x07\x08\r])")
 });
 
 #[derive(Default)]
@@ -51,15 +52,14 @@ impl Held {
     /// Takes it all, and gives the whole lines that are no echo.
     pub fn take_background_lines(&mut self) -> String {
         let output = self.take_all();
-        let (true, Some(style), Some(editing)) = (self.expects_background, &*STYLE, &*EDITING)
-        else {
+        if !self.expects_background {
             return String::new();
-        };
+        }
         let mut lines = String::new();
         for line in String::from_utf8_lossy(&output).split_inclusive('\n') {
             let Some(line) = line.strip_suffix('\n') else { break };
-            let line = style.replace_all(line.trim_end_matches('\r'), "");
-            let line = editing.replace(&line, "");
+            let line = STYLE.replace_all(line.trim_end_matches('\r'), "");
+            let line = EDITING.replace(&line, "");
             let rest = self.without_echo(&line);
             if !rest.trim().is_empty() {
                 lines.extend([rest, "\r\n"]);

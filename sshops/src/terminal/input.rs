@@ -7,47 +7,42 @@ use regex::Regex;
 use super::echo::Echo;
 use crate::error::{Result, bail};
 use crate::exec::{Reader, Tty, USUAL_LINE_LIMIT};
+use crate::util::built_in;
 
 /// Ctrl-C, Ctrl-Z and Ctrl-\. With each, the terminal discards all input that is unread.
 const SIGNAL_KEYS: [char; 3] = ['\x03', '\x1a', '\x1c'];
 
-type Pattern = LazyLock<Option<Regex>>;
+type Pattern = LazyLock<Regex>;
 
 static NAMES_SECRET: Pattern = LazyLock::new(|| {
-    Regex::new(r"(?i)(passw|pass ?(phrase|code)|\b(pin|token|secret)\b)[^:]*:\s*(\(.*\)\s*)?$").ok()
+    built_in(r"(?i)(passw|pass ?(phrase|code)|\b(pin|token|secret)\b)[^:]*:\s*(\(.*\)\s*)?$")
 });
-static HAS_LABEL: Pattern = LazyLock::new(|| Regex::new(r"\w.*:\s*$").ok());
-static IS_QUESTION: Pattern =
-    LazyLock::new(|| Regex::new(r"(?i)\?|[\[(]y(es)?/no?|[$#>]\s*$").ok());
-static IS_ANSWER: Pattern = LazyLock::new(|| Regex::new(r"(?i)^(.?|yes|no|\d+|quit|exit)$").ok());
+static HAS_LABEL: Pattern = LazyLock::new(|| built_in(r"\w.*:\s*$"));
+static IS_QUESTION: Pattern = LazyLock::new(|| built_in(r"(?i)\?|[\[(]y(es)?/no?|[$#>]\s*$"));
+static IS_ANSWER: Pattern = LazyLock::new(|| built_in(r"(?i)^(.?|yes|no|\d+|quit|exit)$"));
 
 static LOGS_IN: Pattern = LazyLock::new(|| {
-    Regex::new(r"(^|[\s;&|(/])(ssh|su|dbclient|telnet|sudo\s+(-u\s*\S+\s+)?-[a-zA-Z]*[is])(\s|$)")
-        .ok()
+    built_in(r"(^|[\s;&|(/])(ssh|su|dbclient|telnet|sudo\s+(-u\s*\S+\s+)?-[a-zA-Z]*[is])(\s|$)")
 });
 
 /// Whether `command` may open a shell on another machine or account.
 pub(super) fn logs_in(command: &str) -> bool {
-    matches(&LOGS_IN, command)
-}
-
-fn matches(pattern: &Pattern, text: &str) -> bool {
-    pattern.as_ref().is_some_and(|regex| regex.is_match(text))
+    LOGS_IN.is_match(command)
 }
 
 /// Whether `line` names a password or the like, and waits for it.
 pub(super) fn asks_for_secret(line: &str) -> bool {
-    matches(&NAMES_SECRET, line)
+    NAMES_SECRET.is_match(line)
 }
 
 /// Whether it asks for a value in any words, which unlike a line editor's prompt end in a colon.
 pub(super) fn asks_for_value(line: &str) -> bool {
-    matches(&HAS_LABEL, line)
+    HAS_LABEL.is_match(line)
 }
 
 /// Whether `text` is plainly a reply to `line`. `Restarting nginx: ` only looks like a question.
 pub(super) fn is_reply(line: &str, text: &str) -> bool {
-    matches(&IS_QUESTION, line) || matches(&IS_ANSWER, text.trim()) || asks_for_secret(line)
+    IS_QUESTION.is_match(line) || IS_ANSWER.is_match(text.trim()) || asks_for_secret(line)
 }
 
 #[derive(Clone)]

@@ -7,6 +7,7 @@ use regex::Regex;
 use crate::exec::EXEC_LOGIN_SHELL;
 use crate::quote;
 use crate::script::compact;
+use crate::util::built_in;
 
 /// Typed into a POSIX shell that has read no start-up file, and so is the one that reads it. Each
 /// part is parsed only when the last has run.
@@ -15,8 +16,8 @@ const KNOWN: [&str; 8] = ["ash", "bash", "dash", "fish", "ksh", "mksh", "sh", "z
 /// BusyBox's line editor takes 1,024 characters, and a terminal without one 4,095.
 const LINE: usize = 500;
 
-static SETS_ERREXIT: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"(?m)(^|[;&{\s])set\s+(-[a-zA-Z]*e|-o\s+errexit)").ok());
+static SETS_ERREXIT: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"(?m)(^|[;&{\s])set\s+(-[a-zA-Z]*e|-o\s+errexit)"));
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -37,7 +38,7 @@ impl Kind {
 
     /// Whether `command` could end the shell by failing, unless it runs in a subshell.
     pub fn needs_subshell(self, command: &str) -> bool {
-        self == Self::Plain && SETS_ERREXIT.as_ref().is_some_and(|regex| regex.is_match(command))
+        self == Self::Plain && SETS_ERREXIT.is_match(command)
     }
 
     /// What to type so that `command` runs as one unit. It travels as printable ASCII, so neither

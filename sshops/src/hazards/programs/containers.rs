@@ -1,12 +1,13 @@
 //! Container engines: the volumes that they remove, and the programs that they start.
 
 use super::invocation::{Effects, Inner, Invocation};
-use super::options::{Options, is_listed};
+use super::options::Options;
 use super::wrappers::{elsewhere, entered};
 use crate::hazards::hazard::{Container, Harm, Hazard, Volumes};
 use crate::hazards::tree::{Verb, emptied_directory};
 use crate::hazards::value::Value;
 use crate::remote_path::{is_within, normalise};
+use crate::util::is_listed;
 
 const ENGINE: &str =
     "-H -c -l --host --context --config --log-level --connection --url --root --namespace";
@@ -145,7 +146,7 @@ pub(in crate::hazards) fn to_volumes(
 }
 
 fn run(it: &Invocation, words: &[Value], effects: &mut Effects) {
-    let options = Options::leading(words, &Vec::from_iter(RUN.split_whitespace()).join(" "));
+    let options = Options::leading(words, RUN);
     let target = |mount: &Value| Some(normalise(mount.sketch().split(':').nth(1)?));
     effects.only_harms = Some(options.values("-v --volume").filter_map(target).collect());
     effects.inner.extend(inside(it, &options, "in a new container of"));

@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::invocation::{Effects, Invocation, Stream};
-use super::options::{Options, is_listed};
+use super::options::Options;
 use crate::hazards::hazard::{Crontab, Harm, Runner};
 use crate::hazards::value::{Piece, Value};
+use crate::util::is_listed;
 
 /// What the script has done so far.
 #[derive(Default)]

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use super::invocation::{Effects, Invocation};
-use super::options::{Options, is_listed};
+use super::options::Options;
 use crate::hazards::hazard::Harm;
 use crate::hazards::value::Value;
+use crate::util::is_listed;
 
 const SQL_CLIENTS: &str = "psql pgcli mysql mariadb mycli sqlite3 sqlite duckdb clickhouse-client clickhouse cockroach sqlcmd cqlsh influx";
 const QUERY_OPTIONS: &str = "-c -e -q -Q --command --execute --query --eval";

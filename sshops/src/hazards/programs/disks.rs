@@ -1,10 +1,11 @@
 //! Programs that overwrite a disk, or destroy a volume or a pool.
 
 use super::invocation::{Effects, Invocation, Stream};
-use super::options::{Options, is_listed};
+use super::options::Options;
 use crate::hazards::hazard::Harm;
 use crate::hazards::value::Value;
 use crate::remote_path::normalise;
+use crate::util::is_listed;
 
 /// How the names in `/dev` start that are no disks.
 const NO_DISKS: &str = "nul zero full random urandom std fd/ tty pt console kmsg log shm/ tcp/ udp/ \

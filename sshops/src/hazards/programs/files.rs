@@ -1,13 +1,14 @@
 //! Programs that delete, move or give away trees.
 
 use super::invocation::{Effects, Inner, Invocation, Stream};
-use super::options::{Options, is_listed};
+use super::options::Options;
 use super::patterns::widening_find;
 use super::wrappers::{entered, replaced};
 use crate::hazards::hazard::Harm;
 use crate::hazards::tree::{Extent, Missed, Tree, Verb, takes_in_directory};
 use crate::hazards::value::{Filter, Piece, Value};
 use crate::places;
+use crate::util::is_listed;
 
 /// These do not narrow down what `find` lists. Each with the number of its values.
 const NO_TESTS: [(&str, usize); 2] = [
@@ -148,21 +149,22 @@ fn tree(it: &Invocation, verb: Verb, extent: Extent, word: &Value) -> Option<Tre
     if word.pieces().iter().any(|piece| matches!(piece, Piece::Found(..))) {
         return None;
     }
+    let tree = |path, missed| Tree {
+        verb,
+        path,
+        extent,
+        is_selective,
+        tests,
+        loosened_by,
+        spares_dots,
+        missed,
+    };
     // An empty word names nothing. Only the host can say what else a variable holds.
     if word.is_empty() != Some(false) {
         let path = word.filled();
         let asks_host =
             path.unknowns().any(|unknown| unknown.is_on_host) && extent != Extent::Files;
-        return asks_host.then_some(Tree {
-            verb,
-            path,
-            extent,
-            is_selective,
-            tests,
-            loosened_by,
-            spares_dots,
-            missed: None,
-        });
+        return asks_host.then(|| tree(path, None));
     }
     let path = it.path(&word);
     let missed =
@@ -171,8 +173,7 @@ fn tree(it: &Invocation, verb: Verb, extent: Extent, word: &Value) -> Option<Tre
             intended: word.seen_from(believed),
             widens: takes_in_directory(&word),
         });
-    let mut tree =
-        Tree { verb, path, extent, is_selective, tests, loosened_by, spares_dots, missed };
+    let mut tree = tree(path, missed);
     tree.is_selective &= !(filter == Filter::Age && tree.deletes_where_old_files_matter(&it.homes));
     Some(tree).filter(Tree::is_suspect)
 }

@@ -1,6 +1,7 @@
 //! Tells options from operands, as getopt does.
 
 use crate::hazards::value::Value;
+use crate::util::is_listed;
 
 #[derive(Default)]
 pub(super) struct Options {
@@ -75,8 +76,4 @@ impl Options {
     pub fn after(&self, count: usize) -> &[Value] {
         self.operands.get(count..).unwrap_or_default()
     }
-}
-
-pub(super) fn is_listed(word: &str, list: &str) -> bool {
-    list.split(' ').any(|item| item == word)
 }

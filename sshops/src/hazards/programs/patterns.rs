@@ -1,8 +1,9 @@
 //! Patterns that choose more than was meant if a variable in them is empty.
 
 use super::invocation::Invocation;
-use super::options::{Options, is_listed};
+use super::options::Options;
 use crate::hazards::value::{Piece, Value};
+use crate::util::is_listed;
 
 const FIND_PATTERNS: &str = "-name -iname -path -ipath -wholename -iwholename -regex -iregex";
 const MAX_PIECES: usize = 16;

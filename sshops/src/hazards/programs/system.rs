@@ -1,10 +1,11 @@
 //! Programs that take the host down or lock everyone out.
 
 use super::invocation::{Effects, Invocation, Stream};
-use super::options::{Options, is_listed};
+use super::options::Options;
 use super::output::SSHD_PROCESS;
 use crate::hazards::hazard::Harm;
 use crate::hazards::value::Value;
+use crate::util::is_listed;
 
 const SSH: &str = "ssh sshd dropbear";
 const NETWORK: &str = "networking network NetworkManager network-manager systemd-networkd";

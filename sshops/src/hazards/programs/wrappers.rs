@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use super::invocation::{Effects, Inner, Invocation, Stream};
-use super::options::{Options, is_listed};
+use super::options::Options;
 use crate::hazards::hazard::Runner;
 use crate::hazards::tree::WORKING_DIRECTORY;
 use crate::hazards::value::{Piece, Value};
 use crate::hazards::world::Directory;
+use crate::util::is_listed;
 
 /// Each with its options that take a value, and the number of operands before the command.
 const PLAIN: [(&str, &str, usize); 9] = [

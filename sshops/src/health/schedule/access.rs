@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::command::Need;
 use super::flaw::Flaw;
 use crate::health::probing::MayRead;
+use crate::sftp::mode_from_ls;
 
 const READ: u32 = 4;
 const WRITE: u32 = 2;
@@ -25,9 +26,8 @@ impl Listing {
         let [mode, _, uid, gid] = Vec::from_iter(line.split_whitespace().take(4))[..] else {
             return None;
         };
-        let bits = mode.get(1..10)?.chars().map(|c| u32::from(!"-ST".contains(c)));
         Some(Self {
-            mode: bits.fold(0, |mode, bit| mode << 1 | bit),
+            mode: mode_from_ls(mode)? & 0o777,
             uid: uid.parse().ok()?,
             gid: gid.parse().ok()?,
             is_folder: mode.starts_with('d'),

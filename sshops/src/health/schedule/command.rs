@@ -1,7 +1,8 @@
 //! What a cron job's command needs on the host. It is read only as far as that is certain.
 
 use super::starters::{Runs, Started, started};
-use super::words::{DATE, GAPS, OUTPUT, Simple, UNKNOWN, is_among, split};
+use super::words::{DATE, GAPS, OUTPUT, Simple, UNKNOWN, split};
+use crate::util::is_listed;
 
 /// From these on, the command decides for itself what runs.
 const DECIDING: &str = "test [ [[ ! { if for while until case command which type hash . source export eval set exit pushd";
@@ -51,15 +52,15 @@ impl Need {
 
 /// Whether it first asks if it should run, as the jobs of packages do.
 pub(super) fn is_guarded(command: &str) -> bool {
-    command.split_whitespace().next().is_some_and(|word| is_among(word, ASKING))
+    command.split_whitespace().next().is_some_and(|word| is_listed(word, ASKING))
 }
 
 /// The first of its commands that dash lacks.
 pub(super) fn bashism(command: &str) -> Option<String> {
     let mut programs = split(command)?.into_iter().filter_map(|simple| {
-        simple.words.into_iter().find(|it| !is_among(it, "if then else do { !"))
+        simple.words.into_iter().find(|it| !is_listed(it, "if then else do { !"))
     });
-    programs.find(|word| is_among(word, ONLY_IN_BASH))
+    programs.find(|word| is_listed(word, ONLY_IN_BASH))
 }
 
 #[derive(Default)]
@@ -126,16 +127,16 @@ impl Reading {
                 }
                 _ if operator.contains('(') => return Err("a function or arithmetic"),
                 [] => {}
-                [dot, file, ..] if is_among(dot, ". source") => {
+                [dot, file, ..] if is_listed(dot, ". source") => {
                     if operator != "||" && file.contains('/') {
                         self.file(Need::Readable, file, &place);
                     }
                     return Err("what follows a file that the shell reads in");
                 }
-                [program, ..] if is_among(program, DECIDING) => {
+                [program, ..] if is_listed(program, DECIDING) => {
                     return Err("what follows a test or a setting of the shell");
                 }
-                [program, ..] if is_among(program, PLAIN) => may_fail = false,
+                [program, ..] if is_listed(program, PLAIN) => may_fail = false,
                 [cd, rest @ ..] if cd == "cd" => {
                     let target =
                         rest.first().filter(|it| !it.contains(GAPS) && !it.starts_with('-'));
@@ -205,7 +206,7 @@ impl Reading {
         match place.path {
             _ if program.contains(GAPS) => return Err(VARIABLE),
             _ if place.depth > MAX_DEPTH || program.is_empty() => return Err(STARTED),
-            _ if is_among(program, "exec time") => {}
+            _ if is_listed(program, "exec time") => {}
             _ if program.contains('/') => self.file(Need::Program, program, &place),
             Some(path) => self.needs.push(Need::OnPath(program.clone(), path.to_vec())),
             None => self.unread.push(OTHER_PATH),
@@ -214,7 +215,7 @@ impl Reading {
         let Some(Started { runs, letters, operands }) = started(name, arguments) else {
             return Ok(());
         };
-        let is_switch = is_among(name, "sudo doas runuser");
+        let is_switch = is_listed(name, "sudo doas runuser");
         if is_switch || (runs == Runs::Shell && letters.contains('l')) {
             (place.path, self.has_other_path) = (None, true);
         }

@@ -1,6 +1,7 @@
 //! Programs that run a script or another program, and how far their own words go.
 
-use super::words::{GAPS, is_among};
+use super::words::GAPS;
+use crate::util::is_listed;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Runs {
@@ -49,7 +50,7 @@ pub(super) struct Started<'a> {
 /// `None` for a program that is not known to start another.
 pub(super) fn started<'a>(name: &str, mut words: &'a [String]) -> Option<Started<'a>> {
     let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let &(_, plain, with_value, mut runs) = STARTERS.iter().find(|it| is_among(name, it.0))?;
+    let &(_, plain, with_value, mut runs) = STARTERS.iter().find(|it| is_listed(name, it.0))?;
     let mut letters = String::new();
     while let [option, rest @ ..] = words
         && option.starts_with('-')
@@ -57,7 +58,7 @@ pub(super) fn started<'a>(name: &str, mut words: &'a [String]) -> Option<Started
         words = rest;
         if option == "--" {
             break;
-        } else if is_among(option.split_inclusive('=').next().unwrap_or_default(), LONG_OPTIONS) {
+        } else if is_listed(option.split_inclusive('=').next().unwrap_or_default(), LONG_OPTIONS) {
             letters.extend((option == "--login").then_some('l'));
             continue;
         }

@@ -103,7 +103,3 @@ fn substitution(rest: &mut Peekable<Chars<'_>>, end: char) -> Option<char> {
     let is_date = format.is_some_and(|it| !it.contains(['/', 'D', ';', '|', '&', '$']));
     Some(if is_date { DATE } else { OUTPUT })
 }
-
-pub(super) fn is_among(word: &str, list: &str) -> bool {
-    list.split(' ').any(|it| it == word)
-}

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::util::built_in;
+
 /// The host cuts a line near this length.
 const LONGEST: usize = 800;
 
@@ -127,8 +129,7 @@ impl Condition {
 
 /// A quoted text and a set are one word each.
 fn words(text: &str) -> Vec<&str> {
-    static WORD: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""(\\.|[^"\\])*"|\{[^}]*\}|\S+"#).expect("a valid pattern"));
+    static WORD: LazyLock<Regex> = LazyLock::new(|| built_in(r#""(\\.|[^"\\])*"|\{[^}]*\}|\S+"#));
     WORD.find_iter(text).map(|it| it.as_str()).collect()
 }
 

@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, ReadHalf};
 use super::command::Host;
 use crate::exec::Chunk;
 use crate::script::{self, Printed, Record, free_space};
-use crate::sftp::attrs::Attrs;
+use crate::sftp::attrs::{Attrs, mode_from_ls};
 use crate::sftp::request::{OpenMode, Reply, Request, Usage, status};
 use crate::transport::Stream;
 
@@ -214,17 +214,14 @@ fn from_ls(line: &str) -> Option<(u32, u64, &str, &str, i64)> {
     let mut words = line.split_whitespace();
     let (permissions, _links, uid, gid) =
         (words.next()?, words.next()?, words.next()?, words.next()?);
-    let (kind, letters) = permissions.as_bytes().split_first()?;
-    let mut mode = match kind {
-        b'-' => 0o100_000,
-        b'd' => 0o040_000,
-        b'l' => 0o120_000,
-        _ => 0,
-    };
-    for (index, letter) in letters.get(..9)?.iter().enumerate() {
-        mode |= u32::from(letter.is_ascii_lowercase() && *letter != b'l') << (8 - index);
-        mode |= u32::from(b"sStTl".contains(letter)) << (11 - index / 3);
-    }
+    let kind = permissions.as_bytes().first()?;
+    let mode = mode_from_ls(permissions)?
+        | match kind {
+            b'-' => 0o100_000,
+            b'd' => 0o040_000,
+            b'l' => 0o120_000,
+            _ => 0,
+        };
     // A device has its two numbers in the place of a size.
     let size =
         if b"bc".contains(kind) { words.nth(1).map(|_| 0)? } else { words.next()?.parse().ok()? };
