@@ -92,6 +92,7 @@ pub async fn run(context: &Context, args: Exec) -> Result<u8> {
             .with(timeout, Command::timeout)
             .when(raw, Command::raw)
             .with(input, Command::stdin_from)
+            .when(io::stdin().is_terminal(), Command::typed_input)
             .with(pty, Command::pty)
     };
     let cap = args.max_output.map_or(context.cap, |bytes| bytes as usize);

@@ -180,10 +180,8 @@ impl Entry {
     fn can_be_held(&self) -> bool {
         use Action::*;
         let holds = |action| {
-            matches!(
-                action,
-                Exec | JobStart | Terminal | TerminalSend | Change | Remove | Upload | Download
-            )
+            matches!(action, Exec | JobStart | Terminal | TerminalSend | Change)
+                || matches!(action, Write | Edit | Remove | Upload | Download)
         };
         self.action.is_some_and(holds)
     }

@@ -84,9 +84,17 @@ impl Command {
         self
     }
 
-    /// Streams the command's input from `reader`, once it has started.
+    /// Streams the command's input from `reader`. Where a placeholder could be in it, its start is
+    /// read before the command starts, and the rest afterwards.
     pub fn stdin_from(mut self, reader: impl AsyncRead + Send + Unpin + 'static) -> Self {
         self.spec.input = Input::Reader(Arc::new(Mutex::new(Some(Box::new(reader)))));
+        self
+    }
+
+    /// Says that a person types the input, which is then not checked for a masked copy.
+    #[doc(hidden)]
+    pub fn typed_input(mut self) -> Self {
+        self.spec.is_input_typed = true;
         self
     }
 
@@ -248,6 +256,8 @@ impl Command {
         ticket: Ticket,
         adopted: Option<Box<Adopted>>,
     ) -> Result<Child> {
+        let named = format!("{:?} {}", self.spec.cwd, self.spec.program.text());
+        jobs::recall_if_named(&self.host.peer, &named).await;
         if !self.is_masked_later {
             self.plumbing.masker = self
                 .host

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 use zeroize::Zeroizing;
 
@@ -94,17 +94,30 @@ impl Host {
         })
     }
 
-    /// Puts the values into a command's variables and input.
+    /// Puts the values into a command's variables and input, or refuses a masked copy there.
     pub(crate) async fn restore_spec(&self, spec: &mut Spec) -> Result<()> {
-        let Some(vault) = self.peer.vault() else { return Ok(()) };
-        for (_, value) in &mut spec.env {
+        for (name, value) in &mut spec.env {
             *value = self.restore_text(value).await?;
+            // The caller's shell may have put in a value that the caller has never seen.
+            self.peer.placeholder_masker().hidden(format!("{name}={value}\n").as_bytes());
         }
+        let is_typed = spec.is_input_typed || spec.pty.as_ref().is_some_and(|pty| pty.interactive);
         spec.input = match std::mem::replace(&mut spec.input, Input::Open) {
+            // Such as an archive, which may well hold a masked copy.
+            Input::Bytes(bytes) if self.peer.vault().is_none() && bytes.contains(&0) => {
+                Input::Bytes(bytes)
+            }
+            Input::Bytes(bytes) if mask::marks(&bytes).next().is_none() => Input::Bytes(bytes),
             Input::Bytes(bytes) => Input::Bytes(self.restore(bytes.into()).await?.bytes.into()),
             Input::Reader(reader) => {
                 let reader = lock(&reader).take().unwrap_or_else(|| Box::new(tokio::io::empty()));
-                self.restore_stream(vault, reader).await?
+                match self.peer.vault() {
+                    Some(vault) => self.restore_stream(vault, reader).await?,
+                    None => match self.client.placeholder_key().filter(|_| !is_typed) {
+                        Some(key) => streamed(Box::pin(key.refusing_own(reader)).await?),
+                        None => streamed(reader),
+                    },
+                }
             }
             Input::Open => Input::Open,
         };
@@ -130,7 +143,7 @@ impl Host {
         let rest = start.split_off(memchr::memrchr(b'\n', &start).map_or(0, |at| at + 1));
         let rest = vault.clone().restoring(AsyncReadExt::chain(Cursor::new(rest), reader));
         let whole = AsyncReadExt::chain(Cursor::new(self.restore(start).await?.bytes), rest);
-        Ok(Input::Reader(Arc::new(Mutex::new(Some(Box::new(whole))))))
+        Ok(streamed(whole))
     }
 
     /// Its type is erased, or those of the operations that call it are too deep for the compiler.
@@ -161,6 +174,10 @@ impl Host {
         };
         self.guarded(operation, read).await
     }
+}
+
+fn streamed(reader: impl AsyncRead + Send + Unpin + 'static) -> Input {
+    Input::Reader(Arc::new(Mutex::new(Some(Box::new(reader)))))
 }
 
 fn read_small_file(path: &Path) -> std::io::Result<Zeroizing<Vec<u8>>> {

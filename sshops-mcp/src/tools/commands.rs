@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sshops::frontend::{
-    CommandLine, ExecReport, Group, ManyReport, Optional, name_of, stdout_as_difference,
+    CommandLine, ExecReport, Group, ManyReport, Optional, invalid, name_of, names_many,
+    stdout_as_difference,
 };
 use sshops::{Command, FanOut, Host, Pty, Result};
 
@@ -55,6 +56,11 @@ impl Tool for Exec {
     type Output = ExecReport;
 
     async fn call(self, call: &Call) -> Result<ExecReport> {
+        if names_many(&self.host) {
+            return Err(invalid(
+                "host must name one host. For a pattern or a list, use ssh_exec_many",
+            ));
+        }
         let limits = &call.state.limits;
         let (timeout, cap) = (limits.timeout(self.timeout)?, limits.cap(self.max_output)?);
         let pty = (self.pty == Some(true)).then(Pty::unattended);

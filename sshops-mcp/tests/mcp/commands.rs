@@ -159,3 +159,9 @@ fn a_background_process_that_holds_the_output_is_noted() {
     let server = Server::start();
     mcp(&server, &[]).exec("sleep 300 & echo hi").ok().says(&["hi", "still holds this output"]);
 }
+
+#[test]
+fn a_pattern_as_the_host_points_to_the_tool_for_many() {
+    let exec = json!({"host": "web*", "command": "true"});
+    mcp(&Server::start(), &[]).call("ssh_exec", exec).fails("invalid_input", &["ssh_exec_many"]);
+}

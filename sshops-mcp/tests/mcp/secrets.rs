@@ -315,3 +315,39 @@ fn a_command_that_is_stopped_within_a_secret_shows_no_part_of_it() {
     let id = hides(mcp.on_snow("ssh_job_start", job).ok(), KEY).data["id"].clone();
     mcp.on_snow("ssh_job_stop", json!({"id": id})).ok();
 }
+
+#[test]
+fn a_later_client_hides_what_a_job_was_given() {
+    let (server, mut mcp) = with_env();
+    let env = [format!("K={}", placeholder(&mut mcp, "STRIPE_KEY")), "PASSWORD=w7Yt3nVb".into()];
+    let job = json!({"command": "set -- $K $PASSWORD; echo $@", "env": env, "wait": 30000});
+    let job = mcp.on_snow("ssh_job_start", job).ok().data;
+    let (id, log) = (job["id"].as_str().unwrap(), job["log_path"].as_str().unwrap());
+    let calls = [
+        ("ssh_job", json!({"id": id})),
+        ("ssh_read_file", json!({"path": log})),
+        ("ssh_search", json!({"path": log, "pattern": " "})),
+        ("ssh_logs", json!({"path": log})),
+        ("ssh_exec", json!({"command": format!("cat {log}")})),
+    ];
+    for (tool, arguments) in calls {
+        let shown = super::support::mcp(&server, &[]).on_snow(tool, arguments).ok();
+        hides(hides(shown, KEY), "w7Yt3nVb").says(&["] [secret:"]);
+    }
+    assert!(!read(server.home().join(&log[2..]).with_file_name("record")).contains(KEY));
+}
+
+#[test]
+fn a_search_masks_a_value_in_a_map_under_a_telling_name() {
+    let server = Server::start();
+    put(server.home().join("a.yml"), 0o600, "db_password:\n  prod: plainword\n");
+    let search = json!({"path": "a.yml", "pattern": "prod"});
+    hides(mcp(&server, &[]).on_snow("ssh_search", search).ok(), "plainword").says(&["[secret:"]);
+}
+
+#[test]
+fn the_command_of_a_job_that_prints_a_secret_is_not_taken_for_it() {
+    let (_server, mut mcp) = with_env();
+    let job = json!({"command": "echo $PASSWORD", "wait": 30000});
+    assert_eq!(mcp.on_snow("ssh_job_start", job).ok().data["command"], "echo $PASSWORD");
+}

@@ -86,7 +86,8 @@ impl Request {
         let mut found =
             fleet::admit_all(located, |it| self.admit(it), |it| Some(&it.as_ref()?.ticket)).await?;
         if found.iter().all(|(_, found)| matches!(found, Ok(None))) {
-            return Err(list::unknown(&self.id));
+            let advice = ". For a change that was made in containers, give each as HOST/NAME";
+            return Err(list::unknown(&self.id).append(advice));
         }
         // Containers of one host may share a volume, so they take turns, the last one first.
         let mut turns = HashMap::<_, Mutex<()>>::new();
@@ -126,7 +127,9 @@ impl Request {
             bail!(
                 InvalidInput,
                 "{}",
-                printable(&format!("change {id} was made on {host}/{name}. Undo it there"))
+                printable(&format!(
+                    "change {id} was made in a container. Give {host}/{name} as the host"
+                ))
             );
         }
         let undo_command = Some(String::from_utf8_lossy(record.file("undo_command")).into_owned());

@@ -110,7 +110,10 @@ pub(super) fn warnings(record: &Record) -> Vec<String> {
     let dangling = paths(record, "dangling")
         .filter(|_| record.state() == Some(State::Kept))
         .map(|it| format!("The link {it} leads to nothing: check its target"));
-    absent.into_iter().chain(dangling).chain(detached).chain(cut_off).chain(in_use).collect()
+    let linked = paths(record, "linked").filter(|_| record.state() != Some(State::Kept)).map(|it| {
+        format!("{it} got a hard link and was written to. Under a name that is not covered, what was written stays")
+    });
+    [absent, dangling, linked, detached, cut_off, in_use].into_iter().flatten().collect()
 }
 
 fn files(record: &Record) -> String {

@@ -101,6 +101,8 @@ pub(crate) struct Spec {
     pub start_limit: Option<Duration>,
     /// It may be an interactive shell, which ignores TERM and can have a sudo anywhere.
     pub is_terminal: bool,
+    /// A person types the input, so nothing waits for its start.
+    pub is_input_typed: bool,
     /// When to stop waiting for a session, if sooner than after `timeout`.
     pub queue_until: Option<Instant>,
     pub purpose: Purpose,
@@ -133,6 +135,7 @@ impl Spec {
             timeout: None,
             start_limit: None,
             is_terminal: false,
+            is_input_typed: false,
             queue_until: None,
             purpose: Purpose::Work,
             only_on: None,

@@ -119,7 +119,8 @@ impl<S: Store> Recorder<S> {
                 notes.push("what was shown before is left out; max_output gives more".to_owned());
             }
         }
-        let mut masker = self.masker_for(&job.host).await.for_command(&status.info.command);
+        let for_host = self.masker_for(&job.host).await;
+        let mut masker = for_host.clone().for_command(&status.info.command);
         let mut for_texts = masker.clone().for_excerpts();
         status.narrow(offset, cap, &mut masker);
         notes.extend(masker.has_starred.then(|| super::MASKED_NOTE.to_owned()));
@@ -142,7 +143,7 @@ impl<S: Store> Recorder<S> {
                 },
             ));
         }
-        status.info.command = for_texts.for_reports().text(&status.info.command);
+        status.info.command = for_host.for_reports().text(&status.info.command);
         Ok(JobReport {
             next_offset,
             highlights,

@@ -3,8 +3,8 @@
 use super::context::Fs;
 use crate::error::Result;
 use crate::policy::{Action, Operation, Reach, Ticket};
-use crate::remote_path;
 use crate::script::log_in_sudo;
+use crate::{jobs, remote_path};
 
 pub(crate) const WITH_TREE: &str = "with all that is below it";
 
@@ -47,6 +47,8 @@ impl Fs {
         ticket.check_paths(self.elevation.as_ref(), operations, reach).await?;
         ticket.approve().await?;
         self.announce(&ticket.operation);
+        let path = ticket.operation.path.as_deref().unwrap_or_default();
+        jobs::recall_if_named(self.peer(), path).await;
         Ok(())
     }
 

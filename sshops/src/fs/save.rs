@@ -17,7 +17,7 @@ use super::{backup, owner};
 use crate::containers::Storage;
 use crate::error::{Effect, Error, ErrorKind, Result, bail, err};
 use crate::exec::{self, Child, Plumbing, Program, Spec};
-use crate::policy::{Access, Action, Operation, Reach, Ticket};
+use crate::policy::{Access, Action, Launch, Operation, Reach, Ticket};
 use crate::sftp::{Attrs, Target};
 use crate::unchecked::Unchecked;
 use crate::util::{blocking, deadline, sha256_hex};
@@ -141,11 +141,12 @@ impl Save {
         operations.extend(
             (edits || self.backup).then(|| Operation { access: Access::Read, ..write.clone() }),
         );
-        operations.extend(self.validate.is_some().then_some(Operation {
-            access: Access::Exec,
-            path: None,
-            ..write
-        }));
+        // The staged file has no name yet.
+        if let Some(spec) = self.validation(&format!("{}.sshops-staged", self.path)) {
+            let exec = Operation { access: Access::Exec, path: None, ..write };
+            ticket.intend(|| Launch::new(exec.clone(), spec));
+            operations.push(exec);
+        }
         self.fs.admit(ticket, operations, Reach::FILE).await
     }
 
@@ -348,19 +349,23 @@ impl Save {
         Ok(())
     }
 
-    async fn run_validation(&self, staged: &str) -> Result<()> {
-        let Some(command) = &self.validate else { return Ok(()) };
+    fn validation(&self, staged: &str) -> Option<Spec> {
+        let command = self.validate.as_ref()?;
         // Quotes that the caller put round %s would undo ours.
         let command = command
             .replace("'%s'", "%s")
             .replace("\"%s\"", "%s")
             .replace("%s", &quote::path(staged));
-        let (peer, elevation) = (self.fs.peer(), self.fs.elevation.clone());
-        let spec = Spec {
-            elevation,
+        Some(Spec {
+            elevation: self.fs.elevation.clone(),
             timeout: Some(self.fs.limit()),
             ..Spec::new(Program::Posix(command))
-        };
+        })
+    }
+
+    async fn run_validation(&self, staged: &str) -> Result<()> {
+        let Some(spec) = self.validation(staged) else { return Ok(()) };
+        let peer = self.fs.peer();
         spec.validate()?;
         let plumbing = Plumbing {
             max_output: 8192,

@@ -77,7 +77,7 @@ tell_time
 sweep_helpers "$home"
 case $verb in
 create)
-    # COMMAND, the size of its stdin, and the record's lines about sudo.
+    # COMMAND, the size of its stdin, and the record's further lines.
     umask 077
     [ -d "$home" ] || fail not_found "jobs are kept in the home directory, and $home is missing"
     { mkdir -p "${dir%/*}" && chmod 700 "$root" && mkdir "$dir"; } || fail_storage "$dir" "cannot make the job's directory"
@@ -99,6 +99,11 @@ list)
         dir=${file%/record}
         [ ! -r "$file" ] || { examine && describe 2000; }
     done
+    succeed
+    ;;
+sealed)
+    say sealed
+    cat "$root"/*/record "$root"/in.*/*/record 2>/dev/null | grep "^sealed "
     succeed
     ;;
 esac

@@ -16,6 +16,7 @@
 mod inside;
 pub(crate) mod record;
 mod script;
+mod secrets;
 mod start;
 
 use std::time::Duration;
@@ -26,6 +27,7 @@ use tokio::time::Instant;
 pub(crate) use record::ENDS_AT_LOGOUT;
 pub use record::{JobInfo, JobState, JobStatus};
 use script::Store;
+pub(crate) use secrets::recall_if_named;
 pub(crate) use start::start;
 
 use crate::Host;
@@ -340,7 +342,10 @@ impl GetStatus {
         let show = store.script("show", id).arg(offset).arg(most);
         let show = show.arg(wait.as_millis().div_ceil(100)).arg(self.until_output);
         let show = show.timeout(host.peer.operation_timeout().saturating_add(wait * 2));
-        let mut status = record::status(show.run_for(store.host, most).await?)?;
+        let said = show.run_for(store.host, most).await?;
+        let jobs = said.0.iter().filter(|it| it.kind == "job");
+        jobs.for_each(|job| secrets::recall(&host.peer, &job.text(3)));
+        let mut status = record::status(said)?;
         status.info.command = host.peer.result_masker().for_messages().text(&status.info.command);
         Ok(status)
     }

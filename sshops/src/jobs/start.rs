@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::inside;
 use super::record::{ENDS_AT_LOGOUT, sudo_word};
 use super::script::Store;
+use super::{inside, secrets};
 use crate::error::{Effect, ErrorKind, Result, bail, err};
 use crate::exec::{
     self, Askpass, ENTER_SOME_DIRECTORY, Elevation, Hop, Input, Program, Spec, Sudo,
@@ -45,15 +45,8 @@ pub(crate) async fn start(peer: &Arc<Peer>, spec: &Spec) -> Result<String> {
         None => Sudo::Never,
     };
     let command = spec.program.text().to_owned();
-    create_and_launch(
-        peer,
-        spec,
-        &command,
-        stdin.clone(),
-        format!("sudo {}", sudo_word(sudo)),
-        Runner::Own,
-    )
-    .await
+    let lines = format!("sudo {}", sudo_word(sudo)) + &secrets::record_line(peer, &spec, stdin)?;
+    create_and_launch(peer, spec, &command, stdin.clone(), lines, Runner::Own).await
 }
 
 /// Another user cannot write the record, so the runner stays the login user's and calls sudo
@@ -70,7 +63,8 @@ async fn start_as(peer: &Arc<Peer>, spec: &Spec, stdin: &[u8], user: &str) -> Re
     let is_shell = matches!(spec.program, Program::Shell(_));
     let runner = Spec::new(if is_shell { Program::Shell(text) } else { Program::Posix(text) });
     let lines = format!("sudo {}\nuser {user}", sudo_word(Sudo::Auto));
-    let input = as_input(&steps, stdin);
+    let (input, lines) =
+        (as_input(&steps, stdin), lines + &secrets::record_line(peer, spec, stdin)?);
     create_and_launch(peer, runner, spec.program.text(), input, lines, Runner::As(user)).await
 }
 
@@ -92,7 +86,8 @@ async fn start_inside(peer: &Arc<Peer>, spec: &Spec, stdin: &[u8]) -> Result<Str
         serves_sudo: false,
         ..Spec::new(Program::Posix(format!("in {}: {}", hop.container, spec.program.text())))
     };
-    let input = as_input(&steps, stdin);
+    let (input, lines) =
+        (as_input(&steps, stdin), lines + &secrets::record_line(peer, spec, stdin)?);
     create_and_launch(peer, runner, spec.program.text(), input, lines, Runner::Inside(&hop, user))
         .await
 }

@@ -291,6 +291,8 @@ impl ReadLogs {
             self.count_by.as_ref().map(|text| CountBy::new(text, self.query.ignore_case));
         let count_by = count_by.transpose()?;
         let mut found = self.locate(ticket).await?;
+        let path = ticket.operation.path.as_deref().unwrap_or_default();
+        crate::jobs::recall_if_named(&self.query.host.peer, path).await;
         let [since, until] = [self.since, self.until].map(|it| Some(it?.resolve(&found.clock)));
         if since.zip(until).is_some_and(|(since, until)| since > until) {
             bail!(InvalidInput, "since is later than until");

@@ -147,6 +147,7 @@ fn remark_note(remark: &str) -> Option<Note> {
             &format!("{name} did not run: a look has it only with the common options that list"),
             None,
         ),
+        ["zone"] => plain("TZ is no zone's name or rule, so systemctl and its like did not get it"),
         ["background"] => plain("processes that the command left behind were ended with it"),
         ["memory"] => note("the command reached a look's limit on memory, and was killed", None),
         ["processes"] => note(RESOURCES, None),

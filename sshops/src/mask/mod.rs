@@ -7,15 +7,18 @@
 //! | `known`, `vault` | The values that have been seen |
 //! | `placeholder` | What stands for a value |
 //! | `masker`, `scan`, `stream`, `screen` | The way out |
-//! | `restore` | The way in |
+//! | `restore`, `masked_input` | The way in |
+//! | `sealed` | The values that a job was given, for later clients |
 
 mod known;
+mod masked_input;
 mod masker;
 mod placeholder;
 mod recognise;
 mod restore;
 mod scan;
 mod screen;
+mod sealed;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -23,6 +26,7 @@ mod vault;
 
 pub(crate) use masker::{Masker, Placeholders};
 pub(crate) use placeholder::{Id, Key, Mark, marks, masked_copy, refuse_placeholder};
+pub(crate) use recognise::opening_lines;
 pub(crate) use restore::{Files, Restored, unknown};
 pub(crate) use scan::{MARGIN, Masked};
 pub(crate) use vault::{Origin, Vault};

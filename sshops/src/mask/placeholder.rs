@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
-use ring::hmac;
+use ring::{aead, hmac};
 
 use crate::error::{Error, err};
 use crate::util::random_hex;
@@ -58,6 +58,13 @@ impl Key {
 
     pub(super) fn id_of(&self, value: &[u8]) -> Id {
         self.with_check(&hmac::sign(&self.0, value).as_ref()[..DIGEST_BYTES])
+    }
+
+    /// No value has a line end, so no placeholder shows a part of this key.
+    pub(super) fn for_sealing(&self) -> aead::LessSafeKey {
+        let derived = hmac::sign(&self.0, b"sealing\n");
+        let key = aead::UnboundKey::new(&aead::CHACHA20_POLY1305, derived.as_ref());
+        aead::LessSafeKey::new(key.expect("both have 32 bytes"))
     }
 
     fn with_check(&self, digest: &[u8]) -> Id {
@@ -120,7 +127,8 @@ pub(crate) fn refuse_placeholder(text: &str, what: &str) -> Result<(), Error> {
         Some((range, _)) => Err(err!(
             InvalidInput,
             "{what} cannot hold the placeholder {0}. To give a command its value, put NAME={0} in \
-             env and use \"$NAME\", or pass it on stdin",
+             env and use \"$NAME\", or pass it on stdin. In a call that has neither, let the \
+             command read the value from its file",
             &text[range]
         )),
     }

@@ -128,7 +128,7 @@ impl Search {
             .args([self.max_matches.min(1 << 30) + 1, self.context])
             .arg(COMPRESSED.join(" "))
             .arg(if self.files_only { "counts" } else { "" })
-            .arg(if needs_surroundings { shown::ABOVE_SECRET } else { "" })
+            .arg(if needs_surroundings { shown::ABOVE_SECRET.as_str() } else { "" })
             .args(&exclusion.pruned);
 
         let mut running = script.spawn(self.fs.peer()).await?;

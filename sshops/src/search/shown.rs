@@ -1,14 +1,15 @@
 //! A found line as it is shown: masked first, and cut afterwards.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use super::output::Match;
-use crate::mask::Masker;
+use crate::mask::{self, Masker};
 
 const MAX_TEXT: usize = 500;
 
 /// For the host's grep: a line that may make those near it secret.
-pub(super) const ABOVE_SECRET: &str = r#"kind"?: *"?Secret|(pass|pwd|secret|token|key|cred)[^ ]*( *[:=>]+ *([[{|>]?[-+0-9]*|&[^ ]+)( +#.*)?|[",]*).?$|redis-cli|mysql"#;
+pub(super) static ABOVE_SECRET: LazyLock<String> = LazyLock::new(mask::opening_lines);
 
 /// `around` are further lines of the same files, which explain the matches and are not shown.
 pub(super) fn mask_among(

@@ -118,6 +118,15 @@ async fn a_hard_link_that_the_command_broke_is_joined_again() {
 }
 
 #[tokio::test]
+async fn a_write_through_a_new_hard_link_is_named() {
+    let server = start!(with_home("mkdir app; echo old | tee a >b; touch -t 200101010000 a b"));
+    let change = snow(&server).await.change().path("app");
+    let outcome = change.run("ln a b app; sleep 0.1; echo new >app/b; false").await.unwrap();
+    assert_says(&outcome.message, "/app/b got a hard link");
+    assert!(!outcome.message.contains("/app/a"), "{}", outcome.message);
+}
+
+#[tokio::test]
 async fn an_equal_file_that_the_command_linked_in_keeps_its_own_mode() {
     let server = start!(with_home("echo same | tee a >b; chmod 644 a; chmod 600 b"));
     let change = snow(&server).await.change().path("a").run("ln -f b a; false");

@@ -57,6 +57,16 @@ async fn a_token_lets_its_own_call_through() {
 }
 
 #[tokio::test]
+async fn the_validate_command_of_a_write_is_held() {
+    let server = Server::start();
+    let snow = furnished(&server).await;
+    let write = |host: &Host| host.fs().write("note", "a").validate(format!("test -s %s; {WIPE}"));
+    let token = held(write(&snow).await, &["$BUILD_DIR empty"]);
+    assert!(server.home().join("app/data").exists());
+    write(&snow.confirming(token)).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_token_fits_no_other_call() {
     let server = Server::start();
     server.add_host("rain", "");

@@ -1,5 +1,6 @@
 //! `ClientBuilder::mask_secrets`, in what only the library offers.
 
+use std::io::Cursor;
 use std::time::Duration;
 
 use sshops::Host;
@@ -52,4 +53,47 @@ async fn a_key_of_the_first_format_gives_the_same_placeholders() {
     let client = builder(&server).home_dir(home.path()).mask_secrets().build().unwrap();
     let shown = stdout(client.host("snow").await.unwrap().shell("printf PASSWORD=hunter2")).await;
     assert_eq!(shown, "PASSWORD=[secret:0646a68faf367405]");
+}
+
+/// A masked copy, and a host of the same machine with placeholders off.
+async fn with_masked_copy(server: &Server, home: &tempfile::TempDir) -> (String, Host) {
+    let snow = async |builder: sshops::ClientBuilder| {
+        builder.home_dir(home.path()).build().unwrap().host("snow").await.unwrap()
+    };
+    let masking = snow(builder(server).mask_secrets()).await;
+    (stdout(masking.shell("echo PASSWORD=hunter2 | tee env")).await, snow(builder(server)).await)
+}
+
+#[tokio::test]
+async fn without_placeholders_a_masked_copy_on_stdin_starts_no_command() {
+    let (server, home) = (Server::start(), tempfile::tempdir().unwrap());
+    let (copy, snow) = with_masked_copy(&server, &home).await;
+    let whole = snow.shell("cat >env").stdin(copy.clone());
+    for command in [whole, snow.shell("cat >env").stdin_from(Cursor::new(copy))] {
+        fails(command.await, ErrorKind::InvalidInput, &["masked copy"]);
+    }
+    assert_eq!(read(server.home().join("env")), "PASSWORD=hunter2\n");
+}
+
+#[tokio::test]
+async fn a_placeholder_far_into_stdin_ends_the_command() {
+    let (server, home) = (Server::start(), tempfile::tempdir().unwrap());
+    let (copy, snow) = with_masked_copy(&server, &home).await;
+    let input = Cursor::new("a\n".repeat(1 << 20) + &copy);
+    let result = snow.shell("cat >new && mv new env").stdin_from(input).await;
+    fails(result, ErrorKind::Io, &["masked copy"]);
+    assert_eq!(read(server.home().join("env")), "PASSWORD=hunter2\n");
+}
+
+#[tokio::test]
+async fn an_archive_on_stdin_may_hold_a_masked_copy() {
+    let (server, home) = (Server::start(), tempfile::tempdir().unwrap());
+    let (copy, snow) = with_masked_copy(&server, &home).await;
+    let archive = format!("name\0{copy}");
+    for command in [
+        snow.shell("cat").stdin(archive.clone()),
+        snow.shell("cat").stdin_from(Cursor::new(archive.clone())),
+    ] {
+        assert_eq!(stdout(command).await, archive);
+    }
 }

@@ -95,3 +95,12 @@ note_split_links() {
         part == 1 && (path in links) && content[path] "" == $7 "" { delete links[path] }
         part == 2 && (path in links) && $1 < links[path] && count++ < 20 { print "split", path }' >>"$dir/record"
 }
+
+# Notes the files that got a hard link and were written to, since the other name may not be covered.
+note_new_links() {
+    linked=$({ lines "$before"; echo "="; cat "$dir/pins" 2>/dev/null; echo "="; lines "$after"; } | awk "$awk_functions"'
+        part == 1 || (part == 0 && $1 > 1) { shared[path_in($0)] = 1 }
+        part == 2 && $2 == "f" && $1 > 1 && !(path_in($0) in shared) { print path_in($0) }')
+    [ -z "$linked" ] || on_each "$linked" sh -c 'exec find "$@" -newer "$0"' "$dir/views" 2>/dev/null |
+        sed "s/^/linked /; 5q" >>"$dir/record"
+}

@@ -56,6 +56,7 @@ apply() {
     load
     record_outcome
     note_detached
+    note_new_links
     [ $code = 1 ] || note_dangling_links
     [ $code = 0 ]
 }

@@ -70,8 +70,11 @@ sub run_reader {
     my $arguments = checked_arguments($READERS{$name}, @given);
     $arguments or remark("arguments $name"), return syswrite $answer, "refused\n";
     chdir(readlink("/proc/$asker/cwd") // '/') or chdir '/';
-    # Only a zone's name, since TZ can name any file.
-    $ENV{TZ} = $1 if content_of("/proc/$asker/environ") =~ m{(?:\A|\0)TZ=(\w[\w/+:,-]*)\0};
+    # Only a zone's name or rule, since TZ can name any file.
+    if (my ($zone) = content_of("/proc/$asker/environ") =~ m{(?:\A|\0)TZ=([^\0]*)\0}) {
+        my $is_zone = $zone =~ m{\A:?(?:/etc/localtime|(?:/usr/share/zoneinfo/)?(?!:*/)[\w/+:,.<>-]*)\z} && $zone !~ /\.\./;
+        if ($is_zone) { $ENV{TZ} = $zone } else { remark('zone') }
+    }
     open STDIN, '<', '/dev/null';
     open STDOUT, '>&', $stdout or open STDOUT, '>', '/dev/null';
     open STDERR, '>&', $stderr or open STDERR, '>', '/dev/null';

@@ -7,7 +7,7 @@ use super::key_name::{self, Telling};
 use super::lines::{self, is_blank, is_quote, trimmed};
 use super::pattern::{gutter, is_among, pattern};
 use super::place::Content;
-use super::{named_file, value, yaml};
+use super::{named_file, nested, value, yaml};
 
 const MAX_NAME: usize = 80;
 /// How far a `value` field may stand behind the `name` field that it belongs to.
@@ -73,6 +73,7 @@ pub(super) fn read(text: &[u8], cue: Range<usize>, content: Content, found: &mut
         values.retain(|value| setting.is_secret(&text[value.clone()], telling, true));
         values.into_iter().for_each(|value| found.add(value));
     }
+    setting.read_map(telling, content, found);
     if may_go_on_below
         && setting.leads_line
         && let Some(end) = yaml::read_value_below(text, setting.key(), setting.value_start, found)
@@ -171,7 +172,7 @@ impl<'a> Setting<'a> {
         (is_fit || setting.fallback().is_some()).then_some(setting)
     }
 
-    /// The name is itself the value of a field such as `name`, and a field `value` follows.
+    /// The name is itself the value of a field such as `name` or `type`, and a field `value` follows.
     fn of_pair(
         text: &'a [u8],
         name: Range<usize>,
@@ -181,7 +182,10 @@ impl<'a> Setting<'a> {
         let is_closed =
             text.get(name.end).is_none_or(|&it| lines::is_end(it) || b"\"'<,".contains(&it));
         let field = pattern!(r#"(?i)(?:(?:name|key)["']?\s*[:=>]|variable)\s*["']?$"#);
-        if !is_closed || !field.is_match(&lead[lead.len().saturating_sub(20)..]) {
+        let lead_end = &lead[lead.len().saturating_sub(20)..];
+        let is_type = is_among(&text[name.clone()], "password secret")
+            && pattern!(r#"(?:^|[^\w-])type["']?\s*[:=]\s*["']?$"#).is_match(lead_end);
+        if !is_closed || !is_type && !field.is_match(lead_end) {
             return None;
         }
         let rest = &text[name.end..text.len().min(name.end + MAX_GAP)];
@@ -195,6 +199,11 @@ impl<'a> Setting<'a> {
             }
             return None;
         };
+        // A schema has such a type too, and what comes later there is of other settings.
+        let is_of_another = pattern!(r"\btype\b|default|:\s*\n");
+        if is_type && is_of_another.is_match(&rest[..next.end()]) {
+            return None;
+        }
         let words = next.as_bytes().to_ascii_lowercase();
         let link = match &words[..] {
             [b'"' | b'\'' | b'<', .., b'>'] => Link::Element,
@@ -206,6 +215,27 @@ impl<'a> Setting<'a> {
         let leads_line = leads_line(&text[lines::start(text, field_start)..field_start]);
         let value_start = lines::skip(text, name.end + next.end(), is_blank);
         Some(Self { text, name, lead: b"", link, value_start, leads_line })
+    }
+
+    fn read_map(&self, telling: Telling, content: Content, found: &mut Found) {
+        let (text, at) = (self.text, self.value_start);
+        let may_be_map =
+            self.link == Link::Colon || self.link == Link::Equals && text[at..].starts_with(b"{");
+        let telling = key_name::telling_of_map(self.name(), telling).filter(|_| may_be_map);
+        let Some(telling) = telling else { return };
+        for (range, is_quoted) in nested::values(text, self.key(), at, found) {
+            let value = &text[range.clone()];
+            // A number there is mostly a size or a time.
+            let telling =
+                if value.iter().all(u8::is_ascii_digit) { Telling::Token } else { telling };
+            if (is_quoted || content != Content::Program) && self.is_secret(value, telling, true) {
+                found.add(range);
+            }
+        }
+        // In a pair, the name is a line further up.
+        if found.context_from <= at {
+            found.needs_context_from(lines::start(text, self.name.start));
+        }
     }
 
     /// What a program takes if a variable is not set.

@@ -28,6 +28,13 @@ const HARMLESS: &str = "ask askpass bypass compass continuation disabled existin
 /// With one of these last, the value is about the secret.
 const ABOUT: &str = "algo algorithm arn cmd command dir endpoint env file fingerprint header id \
     label method name path policy prefix provider ref regex type uid uri url user username uuid var";
+/// In a map under a secret's name, an entry with one of these is about the secret.
+const DESCRIBING: &str = "annotations client class comment config created description driver \
+    duration enabled encoding engine environment error example expires expiry external format from \
+    generate hasher help hint host in issuer items key keys kind labels length lifetime max message \
+    messages metadata min mode mount namespace needs optional options owner pattern placeholder port \
+    properties required rotation rules scheme scope scopes secret sensitive source status store \
+    target template timeout title ttl updated validation version";
 const NOT_A_PASSWORD: &str = "fastcgi first grpc high low memcached multi proxy render scgi \
     second single uwsgi";
 const SECRET_KEYS: &str = "access account admin api app application auth client consumer crypt \
@@ -54,6 +61,19 @@ fn ends_with(word: &[u8], endings: &str) -> bool {
 
 pub(super) fn is_upper_case(name: &[u8]) -> bool {
     !name.iter().any(u8::is_ascii_lowercase)
+}
+
+pub(super) fn describes(entry: &[u8]) -> bool {
+    let lists = [ABOUT, DESCRIBING, HARMLESS];
+    words(entry).iter().any(|word| lists.iter().any(|list| is_among(word, list)))
+}
+
+/// How sure the name makes the entries of a map below it, if it does.
+pub(super) fn telling_of_map(name: &[u8], telling: Telling) -> Option<Telling> {
+    match ends_with(name, "passwords") {
+        true => Some(Telling::Password),
+        false => (telling >= Telling::Token).then_some(telling),
+    }
 }
 
 pub(super) fn telling(name: &[u8]) -> Option<Telling> {

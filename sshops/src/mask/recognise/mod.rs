@@ -10,6 +10,8 @@ mod found;
 mod key_name;
 mod lines;
 mod named_file;
+mod nested;
+mod openers;
 mod pattern;
 mod place;
 mod private_key;
@@ -22,6 +24,7 @@ use std::sync::LazyLock;
 use colour::Plain;
 use cues::Cues;
 use found::Found;
+pub(crate) use openers::opening_lines;
 pub(crate) use place::Place;
 pub(super) use value::{is_distinctive, is_random};
 
@@ -53,6 +56,7 @@ static CUES: LazyLock<Cues<Rule>> = LazyLock::new(|| {
         (key_name::CUES, Rule::Assignment),
         (private_key::CUES, Rule::PrivateKey),
         (yaml::CUES, Rule::KubernetesSecret),
+        (yaml::KINDS, Rule::KubernetesSecret),
         (named_file::CUES, Rule::NamedFile),
     ];
     let shapes = shapes::ALL.iter().enumerate().map(|(index, it)| (it.cues, Rule::Shape(index)));

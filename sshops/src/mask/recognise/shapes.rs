@@ -12,7 +12,7 @@ pub(super) struct Shape {
     /// The group that takes part in a match is the secret.
     pub pattern: Pattern,
     /// It is of a command, whose words may stand in a list or on several lines.
-    is_command: bool,
+    pub is_command: bool,
 }
 
 /// A word of a command line, with or without quotes. A cut may have taken the closing one.
@@ -41,7 +41,7 @@ macro_rules! shape {
     };
 }
 
-pub(super) const COUNT: usize = 29;
+pub(super) const COUNT: usize = 30;
 
 pub(super) static ALL: [Shape; COUNT] = [
     // In a URL. What follows a colon with only digits up to a slash is a port.
@@ -148,6 +148,11 @@ pub(super) static ALL: [Shape; COUNT] = [
         r#"(?i)\b(?:identified (?:with \w+ )?(?:by|as) (?:password )?|password\()\\?(?:'([^']+?)\\?'|"([^"]+?)\\?")"#,
     ),
     shape!(" on >| on #|pass >", r"^[^#]*(?i:\b(?:set)?user) \S+ (?:\S+ )*?[>#](\S{3,})"),
+    // A credential whose type follows its value.
+    shape!(
+        r#"password"|secret""#,
+        r#""value": ?"((?:[^"\\]|\\.)+)",[^{}]{0,200}"type": ?"(?:password|secret)""#,
+    ),
     // PHP's connections take the password third.
     shape!(
         "pdo(|mysqli(|_connect(",

@@ -64,3 +64,29 @@ fn each_shape_has_a_sample() {
         assert!(all.lines().any(|line| shape.pattern.is_match(line.as_bytes())), "{}", shape.cues);
     }
 }
+
+/// A search gives the masker only the lines around those.
+#[test]
+fn each_line_that_makes_the_next_ones_secret_is_an_opening_one() {
+    let opening = regex::Regex::new(&format!("(?i){}", super::opening_lines())).unwrap();
+    let mut missed = Vec::new();
+    for (_, sample) in samples() {
+        let lines = Vec::from_iter(sample.split_inclusive('\n'));
+        let is_marked_from = |first: usize, last: usize| {
+            let text = lines[first..].concat().replace(['«', '»'], "");
+            marked(&text, Place::default()).lines().nth(last - first).unwrap().contains('«')
+        };
+        for last in (0..lines.len()).filter(|&last| lines[last].contains('«')) {
+            let first = (0..=last).rev().find(|&first| is_marked_from(first, last));
+            let Some(first) = first.filter(|&first| first < last) else { continue };
+            // A key's lines and `head`'s sections are not in the formats that get such lines.
+            let is_other =
+                ["-----", "«MII", "==> ", "+++ "].iter().any(|it| lines[first].contains(it));
+            let is_secret_data = sample.contains("kind: Secret") && lines[first].contains("data:");
+            if !is_other && !is_secret_data && !opening.is_match(lines[first].trim_end()) {
+                missed.push(lines[first].to_owned());
+            }
+        }
+    }
+    assert_eq!(missed, [""; 0]);
+}

@@ -7,31 +7,32 @@ use super::lines::{self, Gutter, indent, trimmed};
 use super::pattern::{gutter, pattern};
 use super::value;
 
-pub(super) const CUES: &str = "data:|data\":|kind: secret|kind\": \"secret";
+pub(super) const CUES: &str = "data:|data\":";
+pub(super) const KINDS: &str = "kind: secret|kind\": \"secret";
 /// How far a document's `kind` may stand in front of its `data`.
 const MAX_HEAD: usize = 4 << 10;
 /// How many lines below its key an entry `value` may stand.
 const MAX_ENTRIES: usize = 16;
 
 /// The lines below a key, without their gutter.
-struct Below<'a> {
+pub(super) struct Below<'a> {
     text: &'a [u8],
     gutter: Gutter,
     /// Where the key's line starts, where the key does, and how far that is indented.
-    start: usize,
+    pub start: usize,
     key: usize,
-    column: usize,
+    pub column: usize,
 }
 
 impl<'a> Below<'a> {
-    fn new(text: &'a [u8], key: usize) -> Self {
+    pub fn new(text: &'a [u8], key: usize) -> Self {
         let start = lines::start(text, key);
         let gutter = Gutter::of(&text[start..key]);
         let lead = &text[gutter.strip(text, start..key)];
         Self { text, gutter, start, key, column: lead.strip_suffix(b"\"").unwrap_or(lead).len() }
     }
 
-    fn lines(&self) -> impl Iterator<Item = Range<usize>> {
+    pub fn lines(&self) -> impl Iterator<Item = Range<usize>> {
         lines::after(self.text, self.key).map(|line| self.gutter.strip(self.text, line))
     }
 

@@ -6,7 +6,9 @@ use super::{look, notes};
 use crate::support::*;
 
 /// Each gives what it gives root.
-const TRUE: [&str; 14] = [
+const TRUE: [&str; 16] = [
+    "TZ='<+03>-3' systemctl show nginx -p ActiveEnterTimestamp",
+    "TZ=EST5EDT,M3.2.0,M11.1.0 systemctl show nginx -p ActiveEnterTimestamp",
     "TZ=JST-9 systemctl show nginx -p ActiveEnterTimestamp",
     "grep -rl --include=mtab --include=hosts snow /etc",
     "ps -o pid,netns,mntns,pidns -C busybox,nginx",
@@ -24,7 +26,8 @@ const TRUE: [&str; 14] = [
 ];
 
 /// A command, and a word of its note.
-const NOTED: [(&str, &str); 23] = [
+const NOTED: [(&str, &str); 24] = [
+    ("TZ=/srv/open/note systemctl is-active nginx", "no zone"),
     ("cd /proc/1; [ -d root/bin ]; echo $?", "behind them"),
     ("cd /proc/1; [ -r exe ]; echo $?", "behind them"),
     ("cd /proc/1; cd cwd 2>&-; echo $?", "behind them"),
