@@ -117,6 +117,15 @@ fn a_search_masks_an_entry_far_below_its_key() {
 }
 
 #[test]
+fn a_search_masks_an_entry_behind_very_many_lines() {
+    let server = Server::start();
+    let filler = format!("token:\n{}", "a: 1\n".repeat(150)).repeat(400);
+    put(server.home().join("a.yml"), 0o600, filler + "db_password:\n  prod: plainword\n");
+    let search = json!({"path": "a.yml", "pattern": "prod"});
+    hides(mcp(&server, &[]).on_snow("ssh_search", search).ok(), "plainword").says(&["[secret:"]);
+}
+
+#[test]
 fn pages_of_a_file_add_up_and_keep_its_offsets() {
     let (_server, mut mcp) = with_env();
     let (mut pages, mut offset) = (String::new(), json!(0));

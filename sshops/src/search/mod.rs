@@ -134,19 +134,22 @@ impl Search {
         let mut running = script.spawn(self.fs.peer()).await?;
         let mut parser = Parser::new(glob, self.max_matches, self.context);
         parser.exclusion = Some(exclusion);
+        let (mut explained, masker_for) =
+            (shown::Explained::default(), |path: &str| self.fs.peer().file_masker(path));
         let ended = loop {
             match running.next().await {
                 Ok(Some(printed)) => parser.feed(printed),
                 ended => break ended.map(drop),
             }
-            if parser.is_full() {
+            explained.read_if_many(&mut parser.around, masker_for);
+            if parser.is_full() || explained.is_full() {
                 break Ok(());
             }
         };
         let around = std::mem::take(&mut parser.around);
         let (mut found, failure) = parser.finish(&running.stderr);
-        shown::mask_among(&mut found.matches, around, |path| self.fs.peer().file_masker(path));
-        found.truncated |= running.is_stderr_cut;
+        found.truncated |= running.is_stderr_cut || explained.is_full();
+        explained.mask(&mut found.matches, &around, masker_for);
         let is_empty = found.matches.is_empty() && found.files.is_empty();
         let cannot = format!("cannot search {:?}", self.path);
         match (ended, failure) {

@@ -24,7 +24,6 @@ pub(super) const COMPRESSED: [&str; 10] =
 const BINARY: &str = "(binary content)";
 const MAX_LINE: usize = 16 << 10;
 const MAX_NAMED: usize = 1000;
-const MAX_AROUND: usize = 50_000;
 
 /// One line that [`Fs::search`](crate::fs::Fs::search) found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -92,6 +91,7 @@ pub(crate) struct Parser {
     /// What ends the name in front of each line, if there is one.
     name_end: Option<u8>,
     pub(super) exclusion: Option<Exclusion>,
+    /// The caller empties it as it fills.
     pub(super) around: Vec<Match>,
     /// The lines that are coming belong there.
     is_around: bool,
@@ -267,7 +267,7 @@ impl Parser {
         let mut text = line[at + 1..].trim_end_matches('\r').trim_matches('\0');
         if self.is_around {
             let line = Match { path: path.clone(), line: number, text: text.to_owned(), context };
-            return self.around.extend((self.around.len() < MAX_AROUND).then_some(line));
+            return self.around.push(line);
         }
         if text.contains('\0') {
             // One such line says enough of a binary file. In a log, text may follow.

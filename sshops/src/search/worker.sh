@@ -14,7 +14,7 @@ show() {
 
 # In these formats a line may be a secret only by others, so the masker gets those too.
 surroundings() {
-    files=$(printf "%s\n" "$@" | grep -E "\\.ya?ml|\\.(json|xml|php|sh)\$|cron")
+    files=$(printf "%s\n" "$@" | grep -E "\\.ya?ml|\\.(json|xml|php|sh|tf|tfvars|tfstate|toml|tpl)\$|cron")
     [ "$files" ] || return 0
     set -f
     IFS=$newline
@@ -30,15 +30,17 @@ surroundings() {
 explain() { [ -z "$ABOVE_SECRET" ] || (surroundings "$@" 2>/dev/null); }
 
 show_many() {
-    explain "$@"
-    say files "$NAMED"
-    matching -n $NAMED $LIMITS "$@" /dev/null |
+    matching -n $NAMED $LIMITS "$@" /dev/null | {
+        explain "$@" </dev/null
+        say files "$NAMED"
         if [ "$LIMITS" = -c ]; then tr "\000" "\001" | grep -v "[^0-9]0$" | tr "\001" "\000"; else cut -b 1-4800; fi
+    }
 }
 
-# Two greps run at once. What the second finds waits in a pipe, and so comes in its turn.
+# Two greps run at once. What the second finds waits in a pipe, and so comes in its turn. The first
+# starts later, and gets less.
 show_halves() {
-    half=$(($# / 2))
+    half=$(($# * 9 / 20))
     set -f
     (shift $half && show_many "$@") | {
         first=$(printf "%s\n" "$@" 2>/dev/null | sed ${half}q)
