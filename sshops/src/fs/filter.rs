@@ -65,6 +65,10 @@ impl Filter {
         Ok(Self { exclude: compile(&patterns)?, unmatched, obeys_git, files: HashMap::new() })
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.exclude.is_empty() && !self.obeys_git
+    }
+
     /// The patterns of `exclude` that have matched none of the names asked about.
     pub fn unmatched(&self) -> Vec<String> {
         lock(&self.unmatched).iter().map(|(pattern, _)| pattern.clone()).collect()

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ring::digest::{SHA256, digest};
 
 use super::courier::Courier;
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result};
 use crate::fs::watchdog::Watchdog;
 use crate::sys;
 use crate::util::blocking;
@@ -16,21 +16,24 @@ use crate::util::blocking;
 /// What `courier.sh` counts offsets in, and the smallest block.
 pub(super) const UNIT: u64 = 32 << 10;
 /// How many blocks a file has at most, where one process hashes them all and where each takes two.
-const MOST: (u64, u64) = (16_384, 1024);
+const MOST: (u64, u64) = (8192, 1024);
 /// A host holds one block in memory.
 const LARGEST: u64 = 16 << 20;
 /// Local files are read in turns of about so many bytes, between which a cancel takes effect.
 const TURN: u64 = 16 << 20;
 
-/// The start of a block's SHA-256. The whole copy is checked in the end.
-type Sum = [u8; 8];
+/// A file has so many sections at most, of at least so many bytes.
+const SECTIONS: (u64, u64) = (4, 32 << 20);
 
-/// Blocks of one size that follow each other.
+/// The start of a block's SHA-256.
+pub(super) type Sum = [u8; 16];
+
+/// A part of a file, in blocks of one size. The file's last block may be shorter.
 #[derive(Clone, Copy)]
 pub(super) struct Grid {
     size: u64,
-    first: u64,
-    count: u64,
+    pub start: u64,
+    pub end: u64,
 }
 
 /// The parts of a file, in order.
@@ -42,46 +45,55 @@ pub(super) struct Parts {
 }
 
 impl Grid {
-    /// The whole blocks within `length`.
-    pub fn of(length: u64, is_cheap: bool) -> Self {
+    /// For comparing a file of `length` bytes.
+    pub fn fine(length: u64, is_cheap: bool) -> Self {
         let most = if is_cheap { MOST.0 } else { MOST.1 };
         let size = length.div_ceil(most).next_power_of_two().clamp(UNIT, LARGEST);
-        Self { size, first: 0, count: length / size }
+        Self { size, start: 0, end: length }
     }
 
-    /// The first third, and the rest.
-    pub fn split(self) -> (Self, Self) {
-        let count = self.count / 3;
-        (
-            Self { count, ..self },
-            Self { first: self.first + count, count: self.count - count, ..self },
-        )
+    /// For only checking it.
+    pub fn coarse(length: u64) -> Self {
+        Self { size: LARGEST, start: 0, end: length }
     }
 
-    pub fn end(self) -> u64 {
-        (self.first + self.count) * self.size
+    /// From the block that holds `offset` on. While one is compared, others can be sent and checked.
+    pub fn sections(self, offset: u64) -> Vec<Self> {
+        let first = offset / self.size * self.size;
+        let step = (self.end - first).div_ceil(SECTIONS.0).max(SECTIONS.1);
+        let rest = first..self.end;
+        let ranges = pieces(&[rest], step.next_multiple_of(self.size));
+        ranges.into_iter().map(|Range { start, end }| Self { start, end, ..self }).collect()
     }
 
-    pub async fn remote_sums(self, courier: &mut Courier<'_>, path: &str) -> Result<Vec<Sum>> {
-        let request = ("sums", path, format!("{} {} {}", self.size, self.first, self.count));
-        let Some(printed) = courier.ask(request, &[], 80 * self.count as usize).await? else {
-            bail!(Io, "the host cannot hash {path:?}");
-        };
-        let sum = |line: &[u8]| hex::FromHex::from_hex(line.get(..16)?).ok();
+    /// The whole blocks that lie before `offset`.
+    pub fn before(self, offset: u64) -> Self {
+        Self { end: (self.end.min(offset) / self.size * self.size).max(self.start), ..self }
+    }
+
+    pub fn count(self) -> usize {
+        (self.end - self.start).div_ceil(self.size) as usize
+    }
+
+    pub async fn remote_sums(self, courier: &Courier<'_>, path: &str) -> Result<Vec<Sum>> {
+        let request = ("sums", path, format!("{} {} {}", self.size, self.start, self.end));
+        let printed = courier.demand(request, Vec::new(), 80 * self.count()).await?;
+        let sum = |line: &[u8]| hex::FromHex::from_hex(line.get(..2 * size_of::<Sum>())?).ok();
         Ok(printed.split(|&byte| byte == b'\n').map_while(sum).collect())
     }
 
     pub async fn local_sums(self, file: &Arc<File>, watchdog: &Watchdog) -> Result<Vec<Sum>> {
-        let (mut sums, step) = (Vec::new(), TURN / self.size);
-        for first in (0..self.count).step_by(step as usize) {
+        let (mut sums, all) = (Vec::new(), self.start..self.end);
+        for turn in pieces(&[all], TURN) {
             let file = file.clone();
             let read = move || {
-                let mut block = vec![0; self.size as usize];
-                let sum = |index| {
-                    sys::fs::read_exact_at(&file, &mut block, (self.first + index) * self.size)?;
-                    Ok(digest(&SHA256, &block).as_ref().first_chunk().copied().unwrap_or_default())
+                let mut buffer = vec![0; self.size.min(turn.end - turn.start) as usize];
+                let sum = |Range { start, end }| {
+                    let block = &mut buffer[..(end - start) as usize];
+                    sys::fs::read_exact_at(&file, block, start)?;
+                    Ok(digest(&SHA256, block).as_ref().first_chunk().copied().unwrap_or_default())
                 };
-                (first..self.count.min(first + step)).map(sum).collect::<io::Result<Vec<Sum>>>()
+                pieces(&[turn], self.size).into_iter().map(sum).collect::<io::Result<Vec<Sum>>>()
             };
             sums.extend(blocking(read).await.map_err(|error| Error::local("cannot hash", error))?);
             watchdog.note_progress();
@@ -91,10 +103,9 @@ impl Grid {
 
     /// The blocks in which both agree.
     pub fn equal(self, ours: &[Sum], theirs: &[Sum]) -> Vec<Range<u64>> {
-        let blocks = (self.first..self.first + self.count)
-            .zip(ours.iter().zip(theirs))
-            .filter(|(_, (a, b))| a == b);
-        blocks.map(|(index, _)| index * self.size..(index + 1) * self.size).collect()
+        let blocks =
+            (self.start..self.end).step_by(self.size as usize).zip(ours.iter().zip(theirs));
+        blocks.filter(|(_, (a, b))| a == b).map(|(start, _)| start..start + self.size).collect()
     }
 }
 
@@ -137,15 +148,26 @@ mod tests {
             same in prop::collection::vec(any::<bool>(), 0..12),
             (start, length) in (0..40_u64, 0..40_u64),
         ) {
-            let grid = Grid { size: 4, first: 0, count: same.len() as u64 };
-            let theirs = Vec::from_iter(same.iter().map(|&same| [same.into(); 8]));
-            let parts = Parts::of(start..start + length, grid.equal(&[[1; 8]; 12], &theirs));
+            let grid = Grid { size: 4, start: 0, end: 4 * same.len() as u64 };
+            let theirs = Vec::from_iter(same.iter().map(|&same| [same.into(); 16]));
+            let parts = Parts::of(start..start + length, grid.equal(&[[1; 16]; 12], &theirs));
             let bytes = |ranges| Vec::from_iter(pieces(ranges, 3).into_iter().flatten());
             let (reused, mut all) = (bytes(&parts.equal), bytes(&parts.missing));
             assert!(reused.iter().all(|byte| same[*byte as usize / 4]));
             all.extend(reused);
             all.sort_unstable();
             assert_eq!(all, Vec::from_iter(start..start + length));
+        }
+
+        #[test]
+        fn the_sections_hold_all_from_the_offset_on(offset in 0..1_u64 << 32, more in 1..1_u64 << 32) {
+            let grid = Grid::fine(offset + more, true);
+            let mut at = offset - offset % grid.size;
+            for section in grid.sections(offset) {
+                assert_eq!((section.start, section.start % grid.size), (at, 0));
+                at = section.end;
+            }
+            assert_eq!(at, offset + more);
         }
     }
 }

@@ -19,16 +19,21 @@ with_names() (
     [ -z "$list" ] || exec "$@" $list
 )
 
-# Usage: block_sums SIZE FIRST COUNT. A process for each block is slow, so those are asked to be large.
+# Usage: with_python FUNCTION NUMBER... See courier.py.
+with_python() { python3 -ISc "$python" "$@"; }
+
+# Usage: sum_of LEFT SIZE. The last block ends where the file did, though that may have grown.
+sum_of() {
+    if [ "$1" -lt "$2" ]; then first_bytes "$1" | sha256_of_input; else sha256sum || shasum -a 256; fi
+}
+
+# Usage: block_sums SIZE START END. A process for each block is slow, so those are asked to be large.
 block_sums() {
-    if python3 -ISc "import hashlib" 2>/dev/null; then
-        python3 -ISc "import hashlib,sys;s,a,n=map(int,sys.argv[1:]);f=sys.stdin.buffer;f.seek(s*a);[print(hashlib.sha256(f.read(s)).hexdigest()[:16],flush=i*s%8388608==0) for i in range(n)]" "$@" <"$path"
-        return
-    fi
+    with_python sums "$@" <"$path" && return
     at=$2
-    while [ $at -lt $(($2 + $3)) ]; do
-        dd if="$path" bs="$1" skip=$at count=1 2>/dev/null | { sha256sum || shasum -a 256; } || return
-        at=$((at + 1))
+    while [ $at -lt "$3" ]; do
+        dd if="$path" bs="$1" skip=$((at / $1)) count=1 2>/dev/null | sum_of $(($3 - at)) "$1" || return
+        at=$((at + $1))
     done
 }
 
@@ -68,7 +73,13 @@ pack_files() {
     take_names "$1"
     cd -P "$path" || return
     # One that cannot be read would fail them all.
-    names=$(IFS=$newline; for name in $names; do [ ! -r "$name" ] || printf "%s\n" "$name"; done)
+    IFS=$newline
+    for name in $names; do
+        [ ! -r "$name" ] || continue
+        names=$(for each in $names; do [ ! -r "$each" ] || printf "%s\n" "$each"; done)
+        break
+    done
+    unset IFS
     if [ "$2" = 1 ]; then
         { status=$({ { with_names "$names" tar -cf - </dev/null; echo $? >&4; } | gzip -c >&3; } 4>&1); } 3>&1
         [ "$status" = 0 ]
@@ -77,8 +88,12 @@ pack_files() {
     fi
 }
 
+show_view() { read -r line </proc/self/mountinfo && printf "%s\n" "$line" && stat -L -c %u:%g /proc/self; }
+
 run_errands() {
-    read -r secret || exit
+    read -r secret python || exit
+    decode "$python"
+    python=$decoded
     unset TAR_OPTIONS GZIP
     umask 077
     set -f
@@ -90,15 +105,15 @@ run_errands() {
         path=$decoded
         say answer
         case $verb in
-        view) read -r line </proc/self/mountinfo && printf "%s\n" "$line" && stat -L -c %u:%g /proc/self ;;
-        swallow) take "$first" >/dev/null ;;
-        noise) take "$first" </dev/urandom ;;
+        view) show_view ;;
+        swallow) [ "$first" = 0 ] || take "$first" >/dev/null ;;
+        noise) [ "$first" = 0 ] || take "$first" </dev/urandom ;;
         sums) block_sums "$first" "$second" "$third" </dev/null ;;
-        digest) if [ "$first" ]; then first_bytes "$first" <"$path" | sha256_of_input; else sha256_of_input <"$path"; fi ;;
         reuse) decode "$other"; reuse_blocks "$decoded" "$first" "$second" "$third" </dev/null ;;
         inflate) take "$second" | gzip -dc | put_at "$first" bs=32768 conv=notrunc ;;
         deflate) dd if="$path" bs=32768 skip="$first" count="$second" </dev/null | gzip -c ;;
         unpack) unpack_files "$first" "$second" "$third" ;;
+        place) cd -P "$path" && with_python place "$first" "$second" "$third" ;;
         pack) pack_files "$first" "$second" ;;
         *) false ;;
         esac 2>/dev/null

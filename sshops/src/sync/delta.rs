@@ -1,5 +1,6 @@
 //! Fills a large staged file with less than all of its bytes crossing the link: it takes what it can from
-//! the old copy, and has the rest compressed. The result counts only if its SHA-256 is the source's.
+//! the old copy, and has the rest compressed. The result counts only if each of its blocks, read back,
+//! has the SHA-256 of the source's.
 
 use std::fs::File;
 use std::ops::Range;
@@ -10,9 +11,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, maybe_done, try_join_all};
-use futures::stream::{self, StreamExt, TryStreamExt};
+use futures::stream::{self, FuturesOrdered, StreamExt, TryStreamExt};
+use tokio::sync::{Mutex, OnceCell, Semaphore};
 
-use super::blocks::{Grid, Parts, UNIT, pieces};
+use super::blocks::{Grid, Parts, Sum, UNIT, pieces};
 use super::copier::{Copier, Copy};
 use super::courier::{Courier, Couriers, if_possible, is_fatal};
 use super::local::{self, unreadable};
@@ -39,6 +41,12 @@ const SEGMENT: u64 = 512 << 10;
 /// What a host copies in one piece, and then begins to flush.
 const STRETCH: u64 = 32 << 20;
 const RANGES_AT_ONCE: usize = 64;
+const REUSES_AT_ONCE: usize = 512;
+const SEGMENTS_AT_ONCE: usize = 32;
+/// So many sections send at once. The link is then never idle, and a check does not queue behind all data.
+const SENDERS: u32 = 2;
+/// A section that sends more goes alone, so that a break leaves a long start to resume from.
+const MUCH: u64 = 4 << 20;
 
 /// A staged file that is being filled.
 pub(super) trait Sink: Sync {
@@ -64,12 +72,32 @@ struct Delta<'a> {
     source: &'a Large<'a>,
     sink: &'a dyn Sink,
     start: u64,
+    /// How much of its length the old copy has, if that is worth comparing.
+    shared: Option<u64>,
+    /// For hashing and compressing here. Earlier parts go first, so that the link soon has work.
+    processor: Mutex<()>,
+    sending: Semaphore,
 }
 
 /// A shell for each end that is on a host.
 struct Shells<'a> {
     from: Option<Courier<'a>>,
     to: Option<Courier<'a>>,
+    /// A second one at the copy, which builds while the first compares and checks.
+    builder: OnceCell<Option<Courier<'a>>>,
+}
+
+impl<'a> Shells<'a> {
+    fn builder(&self) -> Option<&Courier<'a>> {
+        self.builder.get().and_then(Option::as_ref).or(self.to.as_ref())
+    }
+}
+
+/// A section's sums at the source, and the blocks that the old copy has already.
+struct Compared {
+    section: Grid,
+    sums: Vec<Sum>,
+    equal: Vec<Range<u64>>,
 }
 
 impl Copier<'_> {
@@ -91,15 +119,17 @@ impl Copier<'_> {
         {
             return Ok(false);
         }
-        Box::pin(Delta { copier: self, copy, source, sink, start }.run()).await
+        let shared = copy.action.existing.map(|old| old.size.min(source.size));
+        let shared = shared.filter(|shared| *shared >= start + WORTH_COMPARING);
+        let (processor, sending) = (Mutex::new(()), Semaphore::new(SENDERS as usize));
+        let delta = Delta { copier: self, copy, source, sink, start, shared, processor, sending };
+        Box::pin(delta.run()).await
     }
 }
 
 impl<'a> Delta<'a> {
     async fn run(self) -> Result<bool> {
-        let (copier, size) = (self.copier, self.source.size);
-        let shared = self.copy.action.existing.map_or(0, |old| old.size.min(size));
-        let compares = shared >= self.start + WORTH_COMPARING;
+        let (copier, size, compares) = (self.copier, self.source.size, self.shared.is_some());
         let is_slower_than = |limit| copier.link_rate.get().is_none_or(|rate| *rate < limit);
         if !is_slower_than(if compares { FAST } else { WORTH_PACKING }) {
             return Ok(false);
@@ -116,18 +146,26 @@ impl<'a> Delta<'a> {
             // Other files would make the link look slow.
             let _alone = copier.meter.reserve_all().await;
             let rate = pace::measure(size, patience, |bytes| self.probe(bytes)).await?;
-            if let Staged::Remote { handle, .. } = self.sink.staged() {
+            if let Staged::Remote { handle, .. } = self.sink.staged()
+                && self.is_sparse().await
+            {
                 // The probes would show through a hole.
                 handle.change(Some(Change::Size(self.start))).await?;
             }
             Result::Ok(rate)
         };
-        let (head, rest) = Grid::of(if compares { shared } else { 0 }, is_cheap).split();
+        let grid = if compares { Grid::fine(size, is_cheap) } else { Grid::coarse(size) };
+        let sections = grid.sections(self.start);
+        let Some((&head, rest)) = sections.split_first() else { return Ok(false) };
+        let shells = &OnceCell::new();
         let prepare = async {
             let turn = copier.deltas.acquire().await;
-            let mut shells = self.shells().await?;
-            let equal = self.compare(head, &mut shells).await?;
-            Result::Ok((turn, shells, equal))
+            let shells = shells.get_or_try_init(|| self.shells()).await?;
+            // In a tree, other files need the sessions.
+            let has_use = compares && !rest.is_empty() && self.copy.action.name.is_empty();
+            let builder = shells.builder.get_or_init(|| self.second_shell(has_use));
+            let (compared, _) = tokio::join!(self.compare(head, shells), builder);
+            Result::Ok((turn, compared?))
         };
         // It only reads, and so can begin before it is known to be of use.
         let mut prepare = pin!(maybe_done(Box::pin(prepare)));
@@ -146,36 +184,25 @@ impl<'a> Delta<'a> {
             return Ok(false);
         }
         (&mut prepare).await;
-        let prepared = prepare.as_mut().take_output().transpose();
-        let Some((_turn, mut shells, equal)) = if_possible(prepared)?.flatten() else {
-            return Ok(false);
+        let prepared = if_possible(prepare.as_mut().take_output().transpose())?.flatten();
+        let Some(((_turn, compared), ready)) = prepared.zip(shells.get()) else { return Ok(false) };
+        let head =
+            async { Ok(tokio::try_join!(self.resize(), self.build(compared, packs, ready))?.1) };
+        let this = &self;
+        let later = |&section| {
+            async move { this.build(this.compare(section, ready).await?, packs, ready).await }
+                .boxed()
         };
-        let fill = async {
-            let [middle, end] = [head.end(), rest.end()].map(|at| at.max(self.start));
-            let mut parts = Parts::of(self.start..middle, equal);
-            parts.missing.extend((end < size).then_some(end..size));
-            // The link need not idle while the rest is compared.
-            let early = if packs { Vec::new() } else { std::mem::take(&mut parts.missing) };
-            let early = self.send(early).shared();
-            let later = async {
-                let more = Parts::of(middle..end, self.compare(rest, &mut shells).await?);
-                parts.equal.extend(more.equal);
-                parts.missing.extend(more.missing);
-                parts.missing.sort_by_key(|range| range.start);
-                self.fill(&parts, packs, &mut shells, early.clone().boxed()).await
-            };
-            tokio::try_join!(early.clone(), later)
-        };
+        // Each is checked once all before it are built, since a dd that cuts the file harms what follows.
+        let built =
+            FuturesOrdered::from_iter([head.boxed()].into_iter().chain(rest.iter().map(later)));
+        let checked = built.try_for_each_concurrent(None, |it| self.check(it, ready)).boxed();
+        let fill = async { tokio::try_join!(self.source.confirm(), checked) };
         // The next attempt has a new staged file, which no program of this one can reach.
         let filled = Box::pin(fill).await;
         filled.map_err(|it| if is_fatal(&it) { it } else { it.with_source(Contention) })?;
-        [shells.from, shells.to].into_iter().flatten().for_each(Courier::release);
+        [&ready.from, &ready.to].into_iter().flatten().for_each(Courier::release);
         Ok(true)
-    }
-
-    fn send(&self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<()>> {
-        let sent = stream::iter(ranges).map(|range| self.sink.send(range));
-        sent.buffer_unordered(RANGES_AT_ONCE).try_collect().boxed()
     }
 
     fn hosts(&self) -> Vec<&'a Remote> {
@@ -205,7 +232,7 @@ impl<'a> Delta<'a> {
         let sample = if_possible(try_join_all((0..SAMPLES).map(read)).await)?;
         let gains = sample.is_some_and(|sample| pace::gains(&sample.concat()));
         let _pause = copier.meter.watchdog.pause();
-        Ok(gains && pace::has_gzip(host).await)
+        Ok(gains && host.has("gzip").await)
     }
 
     async fn is_sparse(&self) -> bool {
@@ -215,6 +242,8 @@ impl<'a> Delta<'a> {
     /// Has so many bytes cross each link that the file will.
     async fn probe(&self, bytes: usize) -> Result<()> {
         let (source, meter) = (self.source, self.copier.meter);
+        // None at all would take no round trip.
+        let bytes = bytes.max(1);
         if let Origin::Remote { handle, .. } = &source.origin {
             let all = (0..bytes).step_by(source.chunk());
             let read = |at: usize| handle.read_chunk(at as u64, source.chunk().min(bytes - at));
@@ -237,140 +266,184 @@ impl<'a> Delta<'a> {
             }
         };
         let [at_source, at_copy] = &copier.couriers;
-        let (mut from, to) =
-            tokio::try_join!(get(copier.from, at_source), get(copier.to, at_copy))?;
-        if let Some(courier) = &mut from
-            && !courier.shares_view().await?
-        {
-            return Err(err!(Unsupported, "the shell sees other files than SFTP does"));
-        }
-        Ok(Shells { from, to })
+        let (from, to) = tokio::try_join!(get(copier.from, at_source), get(copier.to, at_copy))?;
+        Ok(Shells { from, to, builder: OnceCell::new() })
     }
 
-    /// The blocks that the old copy has already.
-    async fn compare(&self, grid: Grid, shells: &mut Shells<'_>) -> Result<Vec<Range<u64>>> {
-        if grid.end() <= self.start {
-            return Ok(Vec::new());
-        }
-        let watchdog = &self.copier.meter.watchdog;
+    async fn second_shell(&self, has_use: bool) -> Option<Courier<'a>> {
+        let host = self.copier.to.host().filter(|_| has_use)?;
+        self.copier.couriers[1].get_now(host, self.copier.meter).await.ok()
+    }
+
+    async fn compare(&self, section: Grid, shells: &Shells<'_>) -> Result<Compared> {
+        let (old, watchdog) =
+            (section.before(self.shared.unwrap_or(0)), &self.copier.meter.watchdog);
         let ours = async {
-            match (&self.source.origin, &mut shells.from) {
-                (Origin::Local { file, .. }, _) => grid.local_sums(file, watchdog).await,
+            match (&self.source.origin, &shells.from) {
+                (Origin::Local { file, .. }, _) => {
+                    let _turn = self.processor.lock().await;
+                    section.local_sums(file, watchdog).await
+                }
                 (Origin::Remote { handle, .. }, Some(it)) => {
-                    grid.remote_sums(it, &handle.path).await
+                    match tokio::try_join!(it.shares_view(), section.remote_sums(it, &handle.path))?
+                    {
+                        (true, sums) => Ok(sums),
+                        _ => Err(err!(Unsupported, "the shell sees other files than SFTP does")),
+                    }
                 }
                 _ => Ok(Vec::new()),
             }
         };
         let theirs = async {
-            match (self.sink.staged(), &mut shells.to) {
+            match (self.sink.staged(), &shells.to) {
+                _ if old.count() == 0 => Ok(Vec::new()),
                 (Staged::Local { target, .. }, _) => {
-                    grid.local_sums(&open(target)?, watchdog).await
+                    let _turn = self.processor.lock().await;
+                    old.local_sums(&open(target)?, watchdog).await
                 }
-                (Staged::Remote { target, .. }, Some(it)) => grid.remote_sums(it, target).await,
+                (Staged::Remote { target, .. }, Some(it)) => old.remote_sums(it, target).await,
                 _ => Ok(Vec::new()),
             }
         };
-        let (ours, theirs) = tokio::try_join!(ours, theirs)?;
-        Ok(grid.equal(&ours, &theirs))
+        let (sums, theirs) = tokio::try_join!(ours, theirs)?;
+        if sums.len() != section.count() {
+            return Err(err!(Io, "the host cannot hash {:?}", self.copy.action.name));
+        }
+        Ok(Compared { section, equal: old.equal(&sums, &theirs), sums })
     }
 
-    /// Does the rest while `early` is still sending, and checks the result.
-    async fn fill(
+    /// Gives the staged file its size at once, since a section may end in a hole.
+    async fn resize(&self) -> Result<()> {
+        match (self.sink.staged(), self.source.size) {
+            (Staged::Remote { handle, .. }, size) => handle.change(Some(Change::Size(size))).await,
+            (Staged::Local { file, target, .. }, size) => {
+                file.set_len(size).map_err(|error| local::unwritable(target, error))
+            }
+        }
+    }
+
+    async fn build(
         &self,
-        parts: &Parts,
+        compared: Compared,
         packs: bool,
-        shells: &mut Shells<'_>,
-        early: BoxFuture<'_, Result<()>>,
+        shells: &Shells<'_>,
+    ) -> Result<Compared> {
+        let Compared { section, equal, .. } = &compared;
+        let parts = Parts::of(section.start.max(self.start)..section.end, equal.clone());
+        let packer = shells.from.as_ref().or(shells.builder()).filter(|_| packs);
+        let reuse = async {
+            match (self.sink.staged(), shells.builder()) {
+                (Staged::Remote { path, target, .. }, Some(courier)) => {
+                    self.reuse_remote(courier, (path, target), &parts.equal).await
+                }
+                (Staged::Local { path, target, .. }, _) => {
+                    self.reuse_local((path, target), &parts.equal).await
+                }
+                _ => Ok(()),
+            }
+        };
+        tokio::try_join!(self.send(parts.missing, packer), reuse)?;
+        Ok(compared)
+    }
+
+    async fn check(
+        &self,
+        Compared { section, sums, .. }: Compared,
+        shells: &Shells<'_>,
     ) -> Result<()> {
-        let (source, size, Shells { from, to }) = (self.source, self.source.size, shells);
+        let built = async {
+            match (self.sink.staged(), &shells.to) {
+                (Staged::Remote { path, .. }, Some(it)) => section.remote_sums(it, path).await,
+                (Staged::Local { file, .. }, _) => {
+                    section.local_sums(file, &self.copier.meter.watchdog).await
+                }
+                _ => Ok(Vec::new()),
+            }
+        };
+        let (built, ()) = tokio::try_join!(built, self.require_name())?;
+        if built == sums { Ok(()) } else { Err(differs(&self.copy.action.name)) }
+    }
+
+    /// A shell goes by the source's name, which may have passed to another file.
+    async fn require_name(&self) -> Result<()> {
+        let Origin::Remote { handle, .. } = &self.source.origin else { return Ok(()) };
+        let (named, opened) = tokio::try_join!(handle.sftp.stat(&handle.path), handle.stat())?;
+        if named == opened { Ok(()) } else { Err(local::changed(&handle.path)) }
+    }
+
+    /// Has the `packer` compress what it can.
+    async fn send(&self, mut plain: Vec<Range<u64>>, packer: Option<&Courier<'_>>) -> Result<()> {
+        let is_much = plain.iter().map(|range| range.end - range.start).sum::<u64>() > MUCH;
+        let _turn = self.sending.acquire_many(if is_much { SENDERS } else { 1 }).await;
+        let mut packed = if packer.is_some() { std::mem::take(&mut plain) } else { Vec::new() };
         // A part that was resumed may end anywhere, and a shell counts in units.
-        let is_packed = |range: &Range<u64>| packs && range.start.is_multiple_of(UNIT);
-        let mut missing = parts.missing.clone();
-        if let Some(first) = missing.first_mut().filter(|it| packs && !is_packed(it)) {
-            let rest = first.start.next_multiple_of(UNIT).min(first.end)..first.end;
-            first.end = rest.start;
-            missing.push(rest);
+        if let Some(first) = packed.first_mut().filter(|it| !it.start.is_multiple_of(UNIT)) {
+            let aligned = first.start.next_multiple_of(UNIT).min(first.end);
+            plain.push(std::mem::replace(&mut first.start, aligned)..aligned);
         }
-        let (packed, plain): (Vec<_>, Vec<_>) = missing.into_iter().partition(is_packed);
-        let packed = pieces(&packed, SEGMENT);
-        let send = self.send(plain);
-        let (fetched, has_fetched) = tokio::sync::oneshot::channel();
-        let at_source = async {
-            match (&source.origin, from) {
-                (Origin::Remote { handle, .. }, Some(courier)) => {
-                    self.fetch_packed(courier, &handle.path, &packed).await?;
-                    _ = fetched.send(());
-                    let digest = courier.digest(&handle.path, size, true).await?;
-                    // The shell goes by the name, which may have passed to another file.
-                    let (named, opened) =
-                        tokio::try_join!(handle.sftp.stat(&handle.path), handle.stat())?;
-                    Ok((named == opened).then_some(digest))
-                }
-                (Origin::Local { file, path, .. }, _) => local::digest(file, path, size).await,
-                _ => Ok(None),
+        let plain = stream::iter(plain).map(|range| self.sink.send(range));
+        let plain = plain.buffer_unordered(RANGES_AT_ONCE).try_collect::<()>().boxed();
+        let Some(courier) = packer else { return plain.await };
+        let packed = stream::iter(pieces(&packed, SEGMENT)).map(|it| self.send_packed(courier, it));
+        let packed = packed.buffer_unordered(SEGMENTS_AT_ONCE).try_collect::<()>().boxed();
+        tokio::try_join!(plain, packed).map(drop)
+    }
+
+    async fn send_packed(
+        &self,
+        courier: &Courier<'_>,
+        Range { start, end }: Range<u64>,
+    ) -> Result<()> {
+        let (meter, length) = (self.copier.meter, (end - start) as usize);
+        match (&self.source.origin, self.sink.staged()) {
+            (Origin::Remote { handle, .. }, _) => {
+                let units = format!("{} {}", start / UNIT, (end - start).div_ceil(UNIT));
+                let request = ("deflate", &*handle.path, units);
+                let packed = courier.demand(request, Vec::new(), 2 * SEGMENT as usize).await?;
+                let data = blocking(move || pace::gunzip(&packed, SEGMENT as usize)).await;
+                let mut data = data.unwrap_or_default();
+                // A log may have grown.
+                data.truncate(length);
+                self.sink.put(start, data.into()).await?;
             }
-        };
-        let at_copy = async {
-            match (self.sink.staged(), to) {
-                (Staged::Remote { handle, path, target }, Some(courier)) => {
-                    let by_shell = async {
-                        self.reuse_remote(courier, (path, target), &parts.equal).await?;
-                        self.send_packed(courier, path, &packed).await
-                    };
-                    // It may end in a hole.
-                    let resize = handle.change(Some(Change::Size(size)));
-                    tokio::try_join!(biased; resize, by_shell, send, early)?;
-                    courier.digest(path, size, false).await.map(Some)
-                }
-                (Staged::Local { file, path, target }, _) => {
-                    tokio::try_join!(early, send, self.reuse_local((path, target), &parts.equal))?;
-                    _ = has_fetched.await;
-                    file.set_len(size).map_err(|error| local::unwritable(target, error))?;
-                    let _pause = self.copier.meter.watchdog.pause();
-                    local::digest(file, target, size).await
-                }
-                _ => Ok(None),
+            (_, Staged::Remote { path, .. }) => {
+                let packed = {
+                    let _turn = self.processor.lock().await;
+                    let data = self.source.read(start, length).await?;
+                    blocking(move || pace::gzip(&data)).await?
+                };
+                let request = ("inflate", path, format!("{} {}", start / UNIT, packed.len()));
+                courier.demand(request, packed, 0).await?;
             }
-        };
-        match tokio::try_join!(source.confirm(), at_source, at_copy)? {
-            ((), Some(ours), Some(theirs)) if ours.len() == 64 && ours == theirs => Ok(()),
-            _ => Err(differs(&self.copy.action.name)),
+            _ => {}
         }
+        meter.add(0, end - start);
+        Ok(())
     }
 
     async fn reuse_remote(
         &self,
-        courier: &mut Courier<'_>,
+        courier: &Courier<'_>,
         (staged, old): (&str, &str),
         equal: &[Range<u64>],
     ) -> Result<()> {
         let is_sparse = u8::from(!equal.is_empty() && self.is_sparse().await);
-        let (stretches, requests) = (&pieces(equal, STRETCH), courier.requests.clone());
-        let ask = async {
-            for Range { start, end } in stretches {
-                let (first, count, old) = (start / UNIT, (end - start) / UNIT, Dialog::word(old));
-                requests
-                    .send("reuse", staged, format!("{first} {count} {is_sparse} {old}"), &[])
-                    .await;
-            }
+        let reuse = |Range { start, end }| async move {
+            let (first, count, old) = (start / UNIT, (end - start) / UNIT, Dialog::word(old));
+            let request = ("reuse", staged, format!("{first} {count} {is_sparse} {old}"));
+            courier.demand(request, Vec::new(), 0).await?;
+            self.copier.meter.add(0, end - start);
             Ok(())
         };
-        let hear = async {
-            for stretch in stretches {
-                courier.success(0).await?;
-                self.copier.meter.add(0, stretch.end - stretch.start);
-            }
-            Result::Ok(())
-        };
-        tokio::try_join!(ask, hear).map(drop)
+        let reused = stream::iter(pieces(equal, STRETCH)).map(reuse);
+        reused.buffer_unordered(REUSES_AT_ONCE).try_collect().boxed().await
     }
 
     async fn reuse_local(&self, (staged, old): (&Path, &Path), equal: &[Range<u64>]) -> Result<()> {
         if equal.is_empty() {
             return Ok(());
         }
-        let (file, mut unflushed) = (open(old)?, 0);
+        let (file, mut unflushed, last) = (open(old)?, 0, equal.last().map(|range| range.end));
         for Range { start, end } in pieces(equal, 1 << 20) {
             let (file, mut data) = (file.clone(), vec![0; (end - start) as usize]);
             let read = move || sys::fs::read_exact_at(&file, &mut data, start).map(|()| data);
@@ -378,7 +451,7 @@ impl<'a> Delta<'a> {
             self.sink.put(start, data.into()).await?;
             self.copier.meter.add(0, end - start);
             unflushed += end - start;
-            if unflushed >= STRETCH {
+            if unflushed >= STRETCH || Some(end) == last {
                 // Only a head start. It has its own descriptor, so the last sync still sees any error.
                 let staged = staged.to_owned();
                 tokio::task::spawn_blocking(move || File::open(staged)?.sync_data());
@@ -386,65 +459,6 @@ impl<'a> Delta<'a> {
             }
         }
         Ok(())
-    }
-
-    async fn send_packed(
-        &self,
-        courier: &mut Courier<'_>,
-        staged: &str,
-        segments: &[Range<u64>],
-    ) -> Result<()> {
-        let (requests, meter) = (courier.requests.clone(), self.copier.meter);
-        let ask = async {
-            for Range { start, end } in segments {
-                let data = self.source.read(*start, (end - start) as usize).await?;
-                let packed = blocking(move || pace::gzip(&data)).await?;
-                let arguments = format!("{} {}", start / UNIT, packed.len());
-                requests.send("inflate", staged, arguments, &packed).await;
-                meter.count_sent(packed.len());
-            }
-            Ok(())
-        };
-        let hear = async {
-            for segment in segments {
-                courier.success(0).await?;
-                meter.add(0, segment.end - segment.start);
-            }
-            Result::Ok(())
-        };
-        tokio::try_join!(ask, hear).map(drop)
-    }
-
-    async fn fetch_packed(
-        &self,
-        courier: &mut Courier<'_>,
-        path: &str,
-        segments: &[Range<u64>],
-    ) -> Result<()> {
-        let requests = courier.requests.clone();
-        let ask = async {
-            for Range { start, end } in segments {
-                let arguments = format!("{} {}", start / UNIT, (end - start).div_ceil(UNIT));
-                requests.send("deflate", path, arguments, &[]).await;
-            }
-            Ok(())
-        };
-        let hear = async {
-            for Range { start, end } in segments {
-                let packed = courier.success(2 * SEGMENT as usize).await?;
-                let data = blocking(move || pace::gunzip(&packed, SEGMENT as usize)).await;
-                let (mut data, length) = (data.unwrap_or_default(), (end - start) as usize);
-                if data.len() < length {
-                    return Err(differs(path));
-                }
-                // A log may have grown.
-                data.truncate(length);
-                self.sink.put(*start, data.into()).await?;
-                self.copier.meter.add(0, length as u64);
-            }
-            Ok(())
-        };
-        tokio::try_join!(ask, hear).map(drop)
     }
 }
 

@@ -17,6 +17,8 @@ const LABEL: &str = "security.selinux=";
 const ARCHIVED: u64 = 1 << 20;
 /// What the answer may hold for each name, in bytes.
 const ANSWER_SIZE: usize = 16 << 10;
+/// Local files are looked at so many at a time, which bounds the memory for their paths.
+const LOCAL_TURN: usize = 2048;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Extras {
@@ -61,13 +63,17 @@ pub(super) struct Findings {
 impl Findings {
     pub async fn of_source(side: &Side, names: &[&str]) -> Result<Self> {
         let Side::Local(root) = side else { return Self::ask(side, names, "source").await };
-        let path = |name: &&str| Some((name.to_string(), local::below(root, name).ok()?));
-        let paths = Vec::from_iter(names.iter().filter_map(path));
         let look = |(name, path): (String, std::path::PathBuf)| {
             let attributes = sys::fs::attributes(&path).ok().filter(|found| !found.is_empty())?;
             Some((name, local_extras(attributes)))
         };
-        let by_name = blocking(move || paths.into_iter().filter_map(look).collect()).await;
+        let mut by_name = HashMap::new();
+        for names in names.chunks(LOCAL_TURN) {
+            let path = |name: &&str| Some((name.to_string(), local::below(root, name).ok()?));
+            let paths = Vec::from_iter(names.iter().filter_map(path));
+            by_name
+                .extend(blocking(move || Vec::from_iter(paths.into_iter().filter_map(look))).await);
+        }
         Ok(Self { by_name, sees_acls: true, lists_xattrs: true, ..Self::default() })
     }
 

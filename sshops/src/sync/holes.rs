@@ -7,6 +7,7 @@ use super::copier::Copier;
 use super::inquiry::{self, Listed};
 use super::plan::Action;
 use super::source::SMALL;
+use crate::sys::fs::Inode;
 
 const BLOCK: usize = 4096;
 /// A piece may end within a block. Fewer zeros than this are no sign of a hole.
@@ -54,10 +55,10 @@ impl Copier<'_> {
         let files: Vec<Listed> = large.map(|action| (&*action.name, action.source)).collect();
         // A lost link fails the copying too.
         let inodes = inquiry::inodes(self.from, &files).await.unwrap_or_default();
-        let is_dense = |(name, attrs): &&Listed| {
-            inodes.get(*name).is_some_and(|inode| inode.stored >= attrs.size)
+        let dense = |((name, attrs), inode): (&Listed, Option<Inode>)| {
+            (inode?.stored >= attrs.size).then(|| name.to_string())
         };
-        files.iter().filter(is_dense).map(|(name, _)| name.to_string()).collect()
+        files.iter().zip(inodes).filter_map(dense).collect()
     }
 }
 

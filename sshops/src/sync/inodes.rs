@@ -1,5 +1,7 @@
 //! What one side has shown of the inodes of a plan's files.
 
+use std::collections::HashMap;
+
 use super::inquiry::{self, FILES_PER_QUESTION, Listed};
 use super::plan::Action;
 use super::side::Side;
@@ -7,9 +9,12 @@ use crate::error::Result;
 use crate::sftp::Attrs;
 use crate::sys::fs::Inode;
 
-/// By each action's place in the plan.
+/// By each action's place in the plan. Of a file with one name it keeps only the times, to save memory.
 #[derive(Default)]
-pub(super) struct Inodes(Vec<Option<Inode>>);
+pub(super) struct Inodes {
+    times: Vec<Option<(i64, bool)>>,
+    linked: HashMap<u32, Inode>,
+}
 
 impl Inodes {
     /// Asks for each action to which `listed` gives the file that was listed on `side`.
@@ -18,29 +23,30 @@ impl Inodes {
         actions: &[Action],
         listed: impl Fn(&Action) -> Option<Attrs>,
     ) -> Result<Self> {
-        let (mut inodes, mut next) = (Vec::new(), 0);
+        let (mut inodes, mut next) = (Self::default(), 0);
         while next < actions.len() {
             let (mut places, mut files) = (Vec::new(), Vec::<Listed>::new());
             while let Some(action) = actions.get(next).filter(|_| files.len() < FILES_PER_QUESTION)
             {
                 if let Some(attrs) = listed(action) {
-                    places.push(action.place as usize);
+                    places.push(action.place);
                     files.push((&action.name, attrs));
                 }
                 next += 1;
             }
-            let found = inquiry::inodes(side, &files).await?;
-            if !found.is_empty() {
-                inodes.resize(actions.len(), None);
-                for (place, (name, _)) in places.into_iter().zip(files) {
-                    inodes[place] = found.get(name).copied();
-                }
+            let found = places.into_iter().zip(inquiry::inodes(side, &files).await?);
+            for (place, inode) in found.filter_map(|(place, inode)| Some((place, inode?))) {
+                inodes.times.resize(actions.len(), None);
+                inodes.times[place as usize] = Some((inode.changed, inode.has_exact_time));
+                inodes.linked.extend((inode.links > 1).then_some((place, inode)));
             }
         }
-        Ok(Self(inodes))
+        Ok(inodes)
     }
 
     pub fn get(&self, action: &Action) -> Option<Inode> {
-        *self.0.get(action.place as usize)?
+        let (changed, has_exact_time) = (*self.times.get(action.place as usize)?)?;
+        let alone = Inode { changed, has_exact_time, links: 1, id: None, stored: 0 };
+        Some(self.linked.get(&action.place).copied().unwrap_or(alone))
     }
 }

@@ -3,18 +3,20 @@
 use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use ring::digest::{Context, SHA256};
+use tokio::time::timeout;
 
-use super::local;
 use super::query::{Question, name_of, operand};
 use super::side::Side;
+use super::{local, view};
 use crate::error::Result;
-use crate::remote_path::from_bytes;
+use crate::remote_path::{from_bytes, to_bytes};
 use crate::sftp::Attrs;
 use crate::sys;
 use crate::sys::fs::Inode;
-use crate::util::{blocking, epoch_seconds};
+use crate::util::{blocking, epoch_seconds, lock};
 
 /// A question and its answer take several hundred bytes of memory for each file.
 pub(super) const FILES_PER_QUESTION: usize = 1 << 14;
@@ -22,24 +24,24 @@ pub(super) const FILES_PER_QUESTION: usize = 1 << 14;
 const LINE: usize = 200;
 /// Local files are read in turns of about so many bytes, between which a cancel takes effect.
 const TURN: u64 = 16 << 20;
+const BLOCK: usize = 64 << 10;
 
 /// A name below a side's root, and the file that was listed there.
 pub(super) type Listed<'a> = (&'a str, Attrs);
 
-/// Of those `files` that are still as they were listed, with times by this machine's clock. So a
+/// One for each of `files`, if it is still as it was listed, with times by this machine's clock. So a
 /// shell that sees other files than SFTP does, as outside a chroot, is not believed.
-pub(super) async fn inodes(side: &Side, files: &[Listed<'_>]) -> Result<HashMap<String, Inode>> {
+pub(super) async fn inodes(side: &Side, files: &[Listed<'_>]) -> Result<Vec<Option<Inode>>> {
     let (host, root) = match side {
         Side::Remote(host, root) => (host, root),
         Side::Local(root) => {
-            let files = local_paths(root, files);
-            let look = |(name, path, listed): (String, PathBuf, Attrs)| {
+            let look = |path: PathBuf, listed: Attrs| {
                 let metadata = path.metadata().ok()?;
                 let now = local::attrs(&metadata);
                 ((now.size, now.mtime) == (listed.size, listed.mtime))
-                    .then(|| (name, sys::fs::inode(&metadata)))
+                    .then(|| sys::fs::inode(&metadata))
             };
-            return Ok(blocking(move || files.into_iter().filter_map(look).collect()).await);
+            return Ok(each_local(root, files, look).await);
         }
     };
     let names = &Vec::from_iter(files.iter().map(|it| it.0));
@@ -47,14 +49,35 @@ pub(super) async fn inodes(side: &Side, files: &[Listed<'_>]) -> Result<HashMap<
         host.ask(Question { topic: "inodes", root, names, bytes: 0, answer_size: LINE }).await?;
     let host_time = said.take("now").and_then(|now| now.number::<i64>(0));
     let (Ok(inodes), Ok(host_time)) = (said.take("inodes"), host_time) else {
-        return Ok(HashMap::new());
+        return Ok(vec![None; files.len()]);
     };
     Ok(parse_inodes(&inodes.body, root, files, (epoch_seconds() as i64).saturating_sub(host_time)))
 }
 
-fn local_paths(root: &Path, files: &[Listed<'_>]) -> Vec<(String, PathBuf, Attrs)> {
-    let path = |&(name, attrs): &Listed| Some((name.into(), local::below(root, name).ok()?, attrs));
-    files.iter().filter_map(path).collect()
+/// What `look` makes of each file. It works in turns, which bounds the memory and lets a cancel take effect.
+async fn each_local<T: Send + 'static>(
+    root: &Path,
+    mut files: &[Listed<'_>],
+    mut look: impl FnMut(PathBuf, Attrs) -> Option<T> + Send + 'static,
+) -> Vec<Option<T>> {
+    let mut found = Vec::with_capacity(files.len());
+    while !files.is_empty() {
+        let (mut turn, mut bytes) = (Vec::new(), 0_u64);
+        while bytes < TURN
+            && let Some(&(name, attrs)) = files.split_off_first()
+        {
+            bytes = bytes.saturating_add(attrs.size).saturating_add(8192);
+            turn.push((local::below(root, name).ok(), attrs));
+        }
+        let work = move || {
+            let seen = Vec::from_iter(turn.into_iter().map(|(path, attrs)| look(path?, attrs)));
+            (seen, look)
+        };
+        let seen;
+        (seen, look) = blocking(work).await;
+        found.extend(seen);
+    }
+    found
 }
 
 /// A name may hold line breaks, so each line is read for the name that is expected next.
@@ -63,18 +86,14 @@ fn parse_inodes(
     root: &str,
     files: &[Listed<'_>],
     behind: i64,
-) -> HashMap<String, Inode> {
-    let (printed, mut inodes) = (from_bytes(printed), HashMap::new());
-    let mut rest = &*printed;
-    for &(name, listed) in files {
-        let Some((fields, tail)) = rest.split_once('|') else { break };
-        let next = tail.strip_prefix(&operand(root, name)).and_then(|it| it.strip_prefix('\n'));
-        if let Some(next) = next {
-            rest = next;
-            inodes.extend(parse_inode(fields, listed, behind).map(|it| (name.to_owned(), it)));
-        }
-    }
-    inodes
+) -> Vec<Option<Inode>> {
+    let mut rest = printed;
+    let parse = |&(name, listed): &Listed| {
+        let (fields, tail) = rest.split_at(memchr::memchr(b'|', rest)?);
+        rest = tail.strip_prefix(&*to_bytes(&format!("|{}\n", operand(root, name))))?;
+        parse_inode(str::from_utf8(fields).ok()?, listed, behind)
+    };
+    files.iter().map(parse).collect()
 }
 
 fn parse_inode(fields: &str, listed: Attrs, behind: i64) -> Option<Inode> {
@@ -97,9 +116,20 @@ fn parse_inode(fields: &str, listed: Attrs, behind: i64) -> Option<Inode> {
 pub(super) async fn digests(side: &Side, files: &[Listed<'_>]) -> Result<HashMap<String, String>> {
     let (host, root) = match side {
         Side::Remote(host, root) => (host, root),
-        Side::Local(root) => return Ok(local_digests(local_paths(root, files)).await),
+        Side::Local(root) => {
+            let mut block = vec![0; BLOCK];
+            let digest = move |path: PathBuf, listed: Attrs| {
+                let mut context = Context::new(&SHA256);
+                feed(&mut context, &path, listed.size, &mut block).ok()?;
+                Some(hex::encode(context.finish()))
+            };
+            let digests = files.iter().zip(each_local(root, files, digest).await);
+            return Ok(digests
+                .filter_map(|((name, _), it)| Some((name.to_string(), it?)))
+                .collect());
+        }
     };
-    let bytes = files.iter().fold(0, |sum: u64, (_, attrs)| sum.saturating_add(attrs.size));
+    let bytes = total_size(files);
     // Programs differ in how they print these.
     let names = files.iter().map(|it| it.0).filter(|name| !name.contains(['\n', '\r', '\\']));
     let names = &Vec::from_iter(names);
@@ -110,35 +140,44 @@ pub(super) async fn digests(side: &Side, files: &[Listed<'_>]) -> Result<HashMap
     Ok(lines.filter(|(digest, _)| digest.len() == 64).map(entry).collect())
 }
 
-async fn local_digests(mut files: Vec<(String, PathBuf, Attrs)>) -> HashMap<String, String> {
-    let mut digests = HashMap::new();
-    while !files.is_empty() {
-        let (mut turn, mut bytes) = (Vec::new(), 0_u64);
-        while bytes < TURN
-            && let Some(file) = files.pop()
-        {
-            bytes = bytes.saturating_add(file.2.size).saturating_add(4096);
-            turn.push(file);
-        }
-        let read = move || {
-            let mut block = vec![0; 64 << 10];
-            let digest = |(name, path, listed): (_, PathBuf, Attrs)| {
-                Some((name, local_digest(&path, listed.size, &mut block).ok()?))
+/// The SHA-256 of all `files`, one after the other.
+pub(super) async fn joint_digest(side: &Side, files: &[Listed<'_>]) -> Result<Option<String>> {
+    let (host, root) = match side {
+        Side::Remote(host, root) => (host, root),
+        Side::Local(root) => {
+            let (context, mut block) =
+                (Arc::new(Mutex::new(Context::new(&SHA256))), vec![0; BLOCK]);
+            let fed = context.clone();
+            let add = move |path: PathBuf, listed: Attrs| {
+                let length = feed(&mut lock(&fed), &path, listed.size, &mut block).ok()?;
+                (length == listed.size).then_some(())
             };
-            Vec::from_iter(turn.into_iter().filter_map(digest))
-        };
-        digests.extend(blocking(read).await);
-    }
-    digests
+            let is_whole = !each_local(root, files, add).await.contains(&None);
+            return Ok(is_whole.then(|| hex::encode(lock(&context).clone().finish())));
+        }
+    };
+    let (names, bytes) = (&Vec::from_iter(files.iter().map(|it| it.0)), total_size(files));
+    let question = Question { topic: "contents", root, names, bytes, answer_size: 0 };
+    let (said, view) =
+        tokio::join!(host.ask(question), timeout(host.fs.limit(), view::of_sftp(host)));
+    let (mut said, view) = (said?, view.ok().flatten());
+    let is_seen =
+        view.zip(said.take("view").ok()).is_some_and(|(view, shell)| view.is_shown_in(&shell.body));
+    let digest = said.take("contents").ok().filter(|_| is_seen);
+    Ok(digest.and_then(|it| Some(from_bytes(it.body.get(..64)?))))
 }
 
-/// A file that has grown gives another digest, and is not read to its end.
-fn local_digest(path: &Path, size: u64, block: &mut [u8]) -> io::Result<String> {
-    let mut file = sys::fs::open_no_follow(path)?.take(size.saturating_add(1));
-    let mut context = Context::new(&SHA256);
+pub(super) fn total_size(files: &[Listed<'_>]) -> u64 {
+    files.iter().fold(0, |sum, (_, attrs)| sum.saturating_add(attrs.size))
+}
+
+/// Gives how much it has read. A file that has grown gives another digest, and is not read to its end.
+fn feed(context: &mut Context, path: &Path, size: u64, block: &mut [u8]) -> io::Result<u64> {
+    let most = size.saturating_add(1);
+    let mut file = sys::fs::open_no_follow(path)?.take(most);
     loop {
         match file.read(block)? {
-            0 => return Ok(hex::encode(context.finish())),
+            0 => return Ok(most - file.limit()),
             length => context.update(&block[..length]),
         }
     }
@@ -160,13 +199,16 @@ mod tests {
     #[test]
     fn times_are_moved_to_our_clock() {
         let printed = record("f", 1);
-        assert_eq!(parse_inodes(printed.as_bytes(), "/", &[("f", FILE)], 500)["f"].changed, 600);
+        assert_eq!(
+            parse_inodes(printed.as_bytes(), "/", &[("f", FILE)], 500)[0].unwrap().changed,
+            600
+        );
     }
 
     #[test]
     fn a_file_that_is_not_the_listed_one_is_not_believed() {
         let (printed, listed) = (record("f", 1), Attrs { size: 4, ..FILE });
-        assert!(parse_inodes(printed.as_bytes(), "/", &[("f", listed)], 0).is_empty());
+        assert!(parse_inodes(printed.as_bytes(), "/", &[("f", listed)], 0)[0].is_none());
     }
 
     proptest! {
@@ -181,14 +223,14 @@ mod tests {
             let gone = [("gone", FILE)].into_iter();
             let files = Vec::from_iter(gone.chain(names.iter().map(|name| (&**name, FILE))));
             let inodes = parse_inodes(printed.as_bytes(), "/", &files, 0);
-            for (index, name) in names.iter().enumerate() {
-                assert_eq!(inodes[name].links, index as u64);
+            for index in 0..names.len() {
+                assert_eq!(inodes[index + 1].unwrap().links, index as u64);
             }
         }
 
         #[test]
         fn no_answer_causes_a_panic(printed in "([0-9]{1,20}[ .]|\\|\\./f\n|\n){0,40}") {
-            assert!(parse_inodes(printed.as_bytes(), "/", &[("f", FILE)], 0).len() <= 1);
+            assert_eq!(parse_inodes(printed.as_bytes(), "/", &[("f", FILE)], 0).len(), 1);
         }
     }
 }

@@ -40,6 +40,6 @@ pub(crate) async fn list_local_tree(
         entries.push((entry, path));
     }
     let files = entries.iter().filter(|(entry, _)| entry.attrs.kind == FileType::File);
-    masked_copy::refuse_among(client, files.map(|(_, path)| path.clone()).collect()).await?;
+    masked_copy::refuse_among(client, Box::new(files.map(|(_, path)| path.clone()))).await?;
     Ok(entries)
 }

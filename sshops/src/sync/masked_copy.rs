@@ -11,25 +11,32 @@ use crate::error::Result;
 use crate::mask::{self, Id, Key};
 use crate::util::blocking;
 
+const FILES_PER_TURN: usize = 2048;
 const BLOCK: u64 = 256 << 10;
 /// Longer than a placeholder.
 const OVERLAP: usize = 32;
 
 pub(super) async fn refuse(client: &Client, root: &Path, actions: &[Action]) -> Result<()> {
     let copied = actions.iter().filter(|action| action.step.copies_file());
-    let paths = Vec::from_iter(copied.filter_map(|action| local::below(root, &action.name).ok()));
-    refuse_among(client, paths).await
+    refuse_among(client, Box::new(copied.filter_map(|it| local::below(root, &it.name).ok()))).await
 }
 
-pub(super) async fn refuse_among(client: &Client, paths: Vec<PathBuf>) -> Result<()> {
-    let Some(key) = client.placeholder_key() else { return Ok(()) };
-    blocking(move || {
-        paths.iter().try_for_each(|path| match first_placeholder(path, &key) {
+pub(super) async fn refuse_among(
+    client: &Client,
+    mut paths: Box<dyn Iterator<Item = PathBuf> + Send + '_>,
+) -> Result<()> {
+    while let Some(key) = client.placeholder_key() {
+        let turn = Vec::from_iter(paths.by_ref().take(FILES_PER_TURN));
+        if turn.is_empty() {
+            break;
+        }
+        let refuse = move |path: PathBuf| match first_placeholder(&path, &key) {
             Some(id) => Err(mask::masked_copy(format!("{path:?}"), id)),
             None => Ok(()),
-        })
-    })
-    .await
+        };
+        blocking(move || turn.into_iter().try_for_each(refuse)).await?;
+    }
+    Ok(())
 }
 
 /// Gives up on a file that is not text. One that cannot be read is left for the copy to report.

@@ -3,6 +3,7 @@
 mod ajar;
 mod archive;
 mod attribute_shell;
+mod batch;
 mod blocks;
 mod copier;
 mod courier;
@@ -42,6 +43,7 @@ mod tally;
 mod tree;
 mod unfit;
 mod upload;
+mod view;
 
 use std::fmt;
 use std::path::PathBuf;

@@ -10,7 +10,6 @@ use tokio::time::Instant;
 
 use super::remote::Remote;
 use crate::error::{Error, Result};
-use crate::exec;
 
 /// Rates are in bytes per second. From this one on, nothing is quicker than to send a file as it is.
 pub(super) const FAST: u64 = 100_000_000;
@@ -18,28 +17,26 @@ pub(super) const FAST: u64 = 100_000_000;
 pub(super) const WORTH_PACKING: u64 = 15_000_000;
 /// The least that measuring waits for, beyond a round trip.
 pub(super) const PATIENCE: Duration = Duration::from_millis(30);
-const PROBES: [usize; 5] = [16 << 10, 128 << 10, 512 << 10, 2 << 20, 8 << 20];
-/// So many are sent before a link counts as fast: a stall in one would hide the cost of the next.
-const LEAST_PROBES: usize = 3;
+const PROBES: [usize; 4] = [128 << 10, 512 << 10, 2 << 20, 8 << 20];
+/// So many are sent before a link counts as fast: a stall here can hide the cost of one.
+const LEAST_PROBES: usize = 2;
 
-/// The link's rate, by the time that ever more bytes take to `cross` it. It spends little beside the
-/// `bytes` that are to follow, and stops once a probe takes `patience` longer than the quickest.
+/// The link's rate, by how long ever more bytes take to `cross` it behind none at all. It spends little
+/// beside the `bytes` that are to follow, and stops once a probe takes `patience`.
 pub(super) async fn measure<F: Future<Output = Result<()>>>(
     bytes: u64,
     patience: Duration,
     cross: impl Fn(usize) -> F,
 ) -> Result<u64> {
-    let (mut quickest, mut rate) = (Duration::MAX, 0);
+    let (mut rate, cross) = (0, &cross);
+    let arrival = |size| async move { cross(size).await.map(|()| Instant::now()) };
     for (index, size) in PROBES.into_iter().enumerate() {
         if index >= LEAST_PROBES && (rate >= FAST || size as u64 > bytes / 8) {
             break;
         }
-        let started = Instant::now();
-        cross(size).await?;
-        let taken = started.elapsed();
-        quickest = quickest.min(taken);
-        rate = (size as f64 / (taken - quickest).as_secs_f64()) as u64;
-        if taken - quickest > patience {
+        let (first, last) = tokio::try_join!(biased; arrival(0), arrival(size))?;
+        rate = (size as f64 / (last - first).as_secs_f64()) as u64;
+        if last - first > patience {
             break;
         }
     }
@@ -56,10 +53,6 @@ pub(super) fn noise(size: usize) -> Vec<u8> {
 /// `Compression yes` has SSH do it, and `no` forbids it.
 pub(super) fn may_pack(host: &Remote) -> bool {
     host.fs.peer().config().is_compression_unset
-}
-
-pub(super) async fn has_gzip(host: &Remote) -> bool {
-    matches!(Box::pin(exec::facts(host.fs.peer())).await, Ok(Some(facts)) if facts.has("gzip"))
 }
 
 pub(super) fn gains(sample: &[u8]) -> bool {

@@ -198,8 +198,9 @@ async fn holds(
     let (theirs, ours) =
         tokio::try_join!(inquiry::inodes(outer, &suspects), inquiry::inodes(inner, &listed))?;
     // A shared disk has the same inodes on every machine, under other device numbers.
-    let number = |inode: Option<&sys::fs::Inode>| Some(inode?.id?.1);
-    Ok(suspects.iter().any(|(name, _)| match number(theirs.get(*name)).zip(number(ours.get(""))) {
+    let number = |inode: Option<sys::fs::Inode>| Some(inode?.id?.1);
+    let ours = ours.into_iter().find_map(number);
+    Ok(suspects.iter().zip(theirs).any(|((name, _), theirs)| match number(theirs).zip(ours) {
         Some((theirs, ours)) => theirs == ours,
         None => split(name).1 == split(path).1,
     }))

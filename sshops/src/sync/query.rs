@@ -48,12 +48,25 @@ impl QueryShells {
                 }
             })
         };
-        lock(&self.0).extend((0..count).map(start_one));
+        // The last is taken first.
+        lock(&self.0).splice(..0, (0..count).map(start_one));
+    }
+
+    /// Has `count` stand by, on a host where any do.
+    pub fn top_up(&self, fs: &Fs, count: usize) {
+        let standing_by = lock(&self.0).len();
+        self.stand_by(fs, if standing_by == 0 { 0 } else { count.saturating_sub(standing_by) });
+    }
+
+    pub fn are_standing_by(&self) -> bool {
+        !lock(&self.0).is_empty()
     }
 
     /// Frees the sessions of the others.
     pub fn keep(&self, count: usize) {
-        lock(&self.0).truncate(count);
+        let mut shells = lock(&self.0);
+        let spare = shells.len().saturating_sub(count);
+        shells.drain(..spare);
     }
 
     /// Empty where the host has no shell that gives a whole answer.

@@ -18,6 +18,17 @@ digests)
     say digests
     xargs -0 "$@" 2>/dev/null
     ;;
+contents)
+    say view
+    show_view 2>/dev/null
+    say contents
+    # cat maps a new buffer for each file.
+    xargs -0 head -q -c 1073741824 2>/dev/null | sha256_of_input
+    ;;
+directories)
+    say directories
+    find . -xdev -type d 2>/dev/null | head -n 2048
+    ;;
 source | copy)
     acls="" xattrs=""
     if getfacl -s / >/dev/null 2>&1; then acls=getfacl; elif ls_shows_acl; then acls="ls"; fi

@@ -25,6 +25,8 @@ const PLAUSIBLE: u32 = 978_307_200;
 /// So many bytes are compared without a reason, smallest files first. Each counts as a block at least.
 const CHEAP: u64 = 64 << 20;
 const BLOCK: u64 = 4096;
+/// From so many small files on, one digest of them all is worth a try.
+const MANY: usize = 256;
 
 #[derive(Clone, Copy)]
 struct Evidence {
@@ -72,7 +74,7 @@ pub(super) fn require_comparisons(actions: &mut [Action], source: &Inodes, copy:
         all += 1;
     }
     let now = epoch_seconds() as i64;
-    for action in actions.iter_mut().filter(|action| action.step == Step::KeepFile) {
+    for action in actions.iter_mut().filter(|it| it.step == Step::KeepFile && !it.is_known_equal) {
         let evidence = Evidence {
             listed: action.source,
             source: source.get(action),
@@ -96,16 +98,43 @@ fn is_in_question(action: &Action) -> bool {
     matches!(action.step, Step::KeepFile | Step::CopyFileIfDifferent) && !action.name.is_empty()
 }
 
-/// Needs no evidence, and so can be asked together with it.
-pub(super) async fn compare_cheap(actions: &[Action], sides: (&Side, &Side)) -> Result<Verdicts> {
+/// Those that are compared without a reason, and are not known yet.
+fn cheap(actions: &[Action]) -> Vec<&Action> {
     let mut files = Vec::from_iter(actions.iter().filter(|action| is_in_question(action)));
     files.sort_by_key(|action| action.source.size.max(BLOCK));
     let mut room = Some(CHEAP);
     files.retain(|action| {
         room = room.and_then(|room| room.checked_sub(action.source.size.max(BLOCK)));
-        room.is_some()
+        room.is_some() && !action.is_known_equal
     });
-    hash(&files, sides).await
+    files
+}
+
+/// Files of one size and time are nearly always equal, and one digest of them all can show that.
+async fn are_all_equal(actions: &[&Action], (from, to): (&Side, &Side)) -> Result<bool> {
+    let files: Vec<Listed> = actions.iter().map(|action| (&*action.name, action.source)).collect();
+    if files.len() < MANY || inquiry::total_size(&files) > 4 * CHEAP {
+        return Ok(false);
+    }
+    let (ours, theirs) =
+        tokio::try_join!(inquiry::joint_digest(from, &files), inquiry::joint_digest(to, &files))?;
+    Ok(ours.is_some() && ours == theirs)
+}
+
+/// If all the cheap files are equal, nothing more need be asked about them.
+pub(super) async fn settle_cheap(actions: &mut [Action], sides: (&Side, &Side)) -> Result<()> {
+    let cheap = cheap(actions);
+    if are_all_equal(&cheap, sides).await? {
+        for place in Vec::from_iter(cheap.iter().map(|action| action.place as usize)) {
+            (actions[place].step, actions[place].is_known_equal) = (Step::KeepFile, true);
+        }
+    }
+    Ok(())
+}
+
+/// Needs no evidence, and so can be asked together with it.
+pub(super) async fn compare_cheap(actions: &[Action], sides: (&Side, &Side)) -> Result<Verdicts> {
+    hash(&cheap(actions), sides).await
 }
 
 /// Settles the doubtful files that each side's shell is known to see. The others are compared one by
@@ -122,7 +151,10 @@ pub(super) async fn compare(
     let open = actions.iter().filter(|it| it.step == Step::CopyFileIfDifferent && is_seen(it));
     let open = Vec::from_iter(open.filter(|action| !verdicts.contains_key(&action.place)));
     for files in open.chunks(FILES_PER_QUESTION) {
-        verdicts.extend(hash(files, (from, to)).await?);
+        match are_all_equal(files, (from, to)).await? {
+            true => verdicts.extend(files.iter().map(|action| (action.place, true))),
+            false => verdicts.extend(hash(files, (from, to)).await?),
+        }
     }
     for action in actions.iter_mut().filter(|action| is_seen(action)) {
         match verdicts.get(&action.place) {

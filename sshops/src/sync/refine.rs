@@ -46,6 +46,10 @@ impl Intent<'_> {
         self.give_owners(actions).await?;
         // Each question to a shell has a deadline of its own.
         let pause = self.watchdog.pause();
+        // Otherwise the inodes of equal files count too, for their hard links.
+        if !mirrors(self.from, self.to) && !self.options.in_place {
+            quick_check::settle_cheap(actions, (self.from, self.to)).await?;
+        }
         let ((source_inodes, copy_inodes, source), verdicts) = tokio::try_join!(
             self.inquire(actions),
             quick_check::compare_cheap(actions, (self.from, self.to))
@@ -97,7 +101,9 @@ impl Intent<'_> {
     async fn inquire(&self, actions: &[Action]) -> Result<(Inodes, Inodes, Findings)> {
         let mirrors = mirrors(self.from, self.to);
         let is_file = |it: &Action| {
-            (it.step.copies_file() || it.step == Step::KeepFile) && !it.name.is_empty()
+            (it.step.copies_file() || it.step == Step::KeepFile)
+                && !it.name.is_empty()
+                && !it.is_known_equal
         };
         let in_source = |it: &Action| {
             (is_file(it) && (mirrors || it.step != Step::CopyFile)).then_some(it.source)

@@ -8,6 +8,7 @@ use tokio::sync::SetOnce;
 
 use super::query::{QueryShells, Question};
 use crate::error::Result;
+use crate::exec;
 use crate::fs::context::Fs;
 use crate::fs::watchdog::Watchdog;
 use crate::script::Records;
@@ -108,6 +109,10 @@ impl Remote {
             Need::Sessions(_) => _ = self.more.ready.wait().await,
             Need::Nothing => {}
         }
+    }
+
+    pub async fn has(&self, program: &str) -> bool {
+        matches!(Box::pin(exec::facts(self.fs.peer())).await, Ok(Some(facts)) if facts.has(program))
     }
 
     pub async fn ask(&self, question: Question<'_>) -> Result<Records> {

@@ -13,8 +13,8 @@ use super::refine::Refined;
 use super::remarks::Remarks;
 use super::remote::{Need, Remote};
 use super::side::Side;
-use super::stream::{foresee, would_gain};
-use super::survey::{Survey, Surveyor};
+use super::stream::{SHELLS, foresee, would_gain};
+use super::survey::{Survey, Surveyor, list_source};
 use super::tally::Tally;
 use super::upload::MOUNTED;
 use super::{End, Transfer, Transferred, local, masked_copy, permit, protected};
@@ -197,7 +197,7 @@ impl Transfer {
         if ends.iter().any(|(_, fs)| fs.elevation.is_some()) {
             Ticket::approve_together(&both).await?;
         }
-        let filter = Filter::new(&self.options.exclude, self.options.gitignore)?;
+        let mut filter = Filter::new(&self.options.exclude, self.options.gitignore)?;
         if let (End::Remote(fs, _), End::Local(_), true) =
             (&self.from, &self.to, self.options.delete)
             && real_path(fs, Path::new("~"))?.starts_with(local)
@@ -205,13 +205,21 @@ impl Transfer {
             return Err(protected::refusal(&local::text(local)));
         }
         let need = self.first_need(local);
-        let (from, mut to) =
-            tokio::try_join!(connect(&self.from, local, need), connect(&self.to, local, need))?;
         let (options, watchdog) = (&self.options, &meter.watchdog);
+        let source = async {
+            let from = connect(&self.from, local, need).await?;
+            // A local source is listed during the login.
+            let listed = match from.host() {
+                None => Some(Box::pin(list_source(&from, &mut filter, watchdog)).await?),
+                Some(_) => None,
+            };
+            Ok((from, listed))
+        };
+        let (mut to, (from, listed)) = tokio::try_join!(connect(&self.to, local, need), source)?;
         let surveyor = Surveyor { from: &self.from, to: &self.to, options, watchdog, remarks };
         let sessions = watched(&from, &to);
-        let survey =
-            watchdog.watch_all(&sessions, Box::pin(surveyor.survey(&from, &mut to, filter)));
+        let survey = watchdog
+            .watch_all(&sessions, Box::pin(surveyor.survey((&from, listed), &mut to, filter)));
         let survey = survey.await?;
         for (ticket, here, other) in [(tickets.from, &from, &to), (tickets.to, &to, &from)] {
             if let Some(ticket) = ticket {
@@ -257,6 +265,12 @@ impl Transfer {
         let sessions = watched(from, to);
         let (is_many, mut samples) = foresee(from, to, &survey.actions);
         samples.retain(|_| !options.dry_run);
+        let hosts = || [from, &*to].into_iter().filter_map(Side::host);
+        if is_many {
+            // A source's host is asked one question first.
+            let wanted = SHELLS + usize::from(from.host().is_some());
+            hosts().for_each(|it| it.query_shells.top_up(&it.fs, wanted));
+        }
         let refine = Box::pin(async {
             let (refined, small_files_gain) =
                 tokio::join!(intent.refine(&mut survey.actions), would_gain(from, &samples));
@@ -265,8 +279,8 @@ impl Transfer {
         let refined = meter.watchdog.watch_all(&sessions, refine).await?;
         // Those that are left can serve as couriers.
         let is_one_file = survey.actions.len() == 1;
-        let kept = if is_many || refined.small_files_gain { 2 } else { usize::from(is_one_file) };
-        [from, &*to].into_iter().filter_map(Side::host).for_each(|it| it.query_shells.keep(kept));
+        let kept = if is_many || refined.small_files_gain { SHELLS } else { is_one_file.into() };
+        hosts().for_each(|it| it.query_shells.keep(kept));
         let owner = options.owner.as_deref().unwrap_or_default();
         Box::pin(protected::refuse_giving_away((to, &self.to.text()), &survey.actions, owner))
             .await?;

@@ -1,33 +1,33 @@
 //! Sends new small files in archives, through a few shells at once.
 //!
-//! An upload is unpacked under hidden names, each in its own directory, and SFTP renames what the host
-//! shows to be complete. So a file inherits what it would otherwise, and a break leaves the same. A
-//! download is taken apart here. Whatever does not arrive so is copied file by file afterwards.
+//! An upload is unpacked under hidden names, each in its own directory, and renamed once it is complete.
+//! So a file inherits what it would otherwise, and a break leaves the same. Python does all of that where
+//! the host has it. Otherwise tar unpacks, and SFTP renames. A download is taken apart here. Whatever does
+//! not arrive so is copied file by file afterwards.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures::StreamExt;
 use futures::future::{join_all, try_join_all};
-use tokio::task::coop::{consume_budget, unconstrained};
+use tokio::task::coop::unconstrained;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::archive::{self, BLOCK};
-use super::copier::{Copier, Copy};
+use super::batch::{self, Member, Packed};
+use super::copier::Copier;
 use super::courier::{Courier, Couriers, if_possible};
-use super::holes::between_zeros;
 use super::pace::{self, PATIENCE, WORTH_PACKING};
 use super::plan::{Action, Step};
 use super::remote::Remote;
 use super::side::Side;
-use super::source::{self, Content, SMALL};
+use super::source;
 use super::{delta, local};
 use crate::error::{Result, err};
 use crate::fs::temporary::{TOKEN_DIGITS, staged_path};
-use crate::remote_path::{join, to_bytes};
+use crate::remote_path::join;
 use crate::sftp::{Attrs, Express, worked};
 use crate::util::{blocking, lock, paced, random_hex};
 
@@ -38,9 +38,10 @@ const WORTH_MEASURING: u64 = 256 << 10;
 const SAMPLES: usize = 8;
 const SAMPLE: u64 = 16 << 10;
 /// sshd lets each have 2 MiB under way.
-const SHELLS: usize = 4;
-/// An archive's size at first and at most. It grows only on a link that carries it quickly.
-const BUDGET: (u64, u64) = (240 << 10, 1920 << 10);
+pub(super) const SHELLS: usize = 4;
+/// An archive's size at first and at most. It grows only on a link that carries it quickly, and not
+/// where it is compressed, for which the link would wait.
+const BUDGET: (u64, u64) = (240 << 10, 960 << 10);
 /// The names of an archive are one program's arguments.
 const MOST_NAMES: usize = 48 << 10;
 
@@ -51,6 +52,7 @@ pub(super) type Sample = (String, Attrs);
 pub(super) struct Stream<'a> {
     first: Courier<'a>,
     packs: bool,
+    has_python: bool,
 }
 
 /// The files of a stream, and how far it has come.
@@ -58,6 +60,7 @@ struct Load<'a> {
     copier: &'a Copier<'a>,
     files: &'a [&'a Action],
     packs: bool,
+    has_python: bool,
     next: Mutex<usize>,
     arrived: &'a Mutex<Vec<usize>>,
 }
@@ -140,27 +143,27 @@ impl<'a> Copier<'a> {
             return Ok(None);
         }
         let open = async {
-            let mut first = self.stream_couriers().get(host, self.meter).await?;
-            if !first.shares_view().await? {
-                return Ok(None);
-            }
-            let bytes = files.iter().map(|it| room_in_archive(it)).sum();
-            let packs = gains
-                && pace::has_gzip(host).await
-                && self.measure_by_shell(&mut first, bytes).await? < WORTH_PACKING;
-            Ok((is_many || packs).then_some(Stream { first, packs }))
+            let first = self.stream_couriers().get(host, self.meter).await?;
+            let packs = async {
+                let bytes = files.iter().map(|it| room_in_archive(it)).sum();
+                Ok(gains
+                    && host.has("gzip").await
+                    && self.measure_by_shell(&first, bytes).await? < WORTH_PACKING)
+            };
+            let (shares_view, packs) = tokio::try_join!(biased; first.shares_view(), packs)?;
+            let stream = Stream { first, packs, has_python: host.has("python3").await };
+            Ok((shares_view && (is_many || packs)).then_some(stream))
         };
         Ok(if_possible(Box::pin(open).await)?.flatten())
     }
 
-    async fn measure_by_shell(&self, courier: &mut Courier<'_>, bytes: u64) -> Result<u64> {
-        let courier = &tokio::sync::Mutex::new(courier);
+    async fn measure_by_shell(&self, courier: &Courier<'_>, bytes: u64) -> Result<u64> {
         let cross = |size: usize| async move {
             let (verb, data) = match self.to.host() {
                 Some(_) => ("swallow", pace::noise(size)),
                 None => ("noise", Vec::new()),
             };
-            let answer = courier.lock().await.ask((verb, "/", size.to_string()), &data, size).await;
+            let answer = courier.ask((verb, "/", size.to_string()), data, size).await;
             answer?.map(drop).ok_or_else(|| err!(Unsupported, "the host's dd is too old"))
         };
         self.link_rate.get_or_try_init(|| pace::measure(bytes, PATIENCE, cross)).await.copied()
@@ -169,14 +172,14 @@ impl<'a> Copier<'a> {
     /// Notes the index of each of `files` that has `arrived`.
     pub(super) async fn stream(
         &self,
-        Stream { first, packs }: Stream<'_>,
+        Stream { first, packs, has_python }: Stream<'_>,
         files: &[&Action],
         arrived: &Mutex<Vec<usize>>,
     ) -> Result<()> {
         let (host, load) =
-            (first.host, &Load { copier: self, files, packs, next: 0.into(), arrived });
+            (first.host, &Load { copier: self, files, packs, has_python, next: 0.into(), arrived });
         let bytes: u64 = files.iter().map(|it| room_in_archive(it)).sum();
-        let others = (1..SHELLS.min(2 + (bytes / BUDGET.1) as usize)).map(|_| async move {
+        let others = (1..SHELLS.min(2 + (bytes >> 22) as usize)).map(|_| async move {
             let started = self.stream_couriers().get_now(host, self.meter).await;
             match started {
                 Ok(courier) => load.carry(courier).await,
@@ -192,8 +195,16 @@ impl<'a> Copier<'a> {
 type Landed = (usize, String);
 
 impl Load<'_> {
-    /// Takes archives until none is left, or the shell fails.
-    async fn carry(&self, mut courier: Courier<'_>) -> Result<()> {
+    async fn carry(&self, courier: Courier<'_>) -> Result<()> {
+        // One archive is on its way while the other is dealt with. What tar unpacks must get its names first.
+        let is_lockstep = self.copier.to.host().is_some() && !self.has_python;
+        let lanes = (0..if is_lockstep { 1 } else { 2 }).map(|_| self.lane(&courier));
+        let are_sound = try_join_all(Vec::from_iter(lanes)).await?;
+        if are_sound.contains(&false) { courier.close().await } else { Ok(()) }
+    }
+
+    /// Takes archives until none is left or one fails, and says whether all were sound.
+    async fn lane(&self, courier: &Courier<'_>) -> Result<bool> {
         let (host, mut budget, mut landed) = (courier.host, BUDGET.0, Vec::new());
         let mut is_sound = true;
         loop {
@@ -205,26 +216,27 @@ impl Load<'_> {
             let exchange = async {
                 if_possible(match self.copier.to {
                     _ if batch.is_empty() => Ok(true),
-                    Side::Remote(_, root) => {
-                        self.send(&mut courier, root, batch, &mut landed).await
+                    Side::Remote(_, root) if self.has_python => {
+                        self.place(courier, root, batch).await
                     }
-                    Side::Local(_) => self.fetch(&mut courier, batch).await.map(|()| true),
+                    Side::Remote(_, root) => self.unpack(courier, root, batch, &mut landed).await,
+                    Side::Local(_) => self.fetch(courier, batch).await.map(|()| true),
                 })
             };
             let (has_all, are_named) = tokio::try_join!(exchange, self.name(host, &earlier))?;
             is_sound &= has_all == Some(true) && are_named;
             budget = match started.elapsed() {
-                taken if taken < Duration::from_millis(400) => budget * 8,
+                taken if taken < Duration::from_millis(400) => budget * 4,
                 taken if taken < Duration::from_secs(1) => budget * 2,
                 taken if taken < Duration::from_secs(4) => budget,
                 _ => budget / 2,
             }
-            .clamp(BUDGET.0 / 4, BUDGET.1);
+            .clamp(BUDGET.0 / 4, if self.packs { BUDGET.0 } else { BUDGET.1 });
         }
-        if is_sound { Ok(()) } else { courier.close().await }
+        Ok(is_sound)
     }
 
-    fn take(&self, budget: u64) -> std::ops::Range<usize> {
+    fn take(&self, budget: u64) -> Range<usize> {
         let mut next = lock(&self.next);
         let (first, mut bytes, mut names) = (*next, 0, 0);
         while let Some(file) = self.files.get(*next) {
@@ -242,35 +254,52 @@ impl Load<'_> {
         lock(self.arrived).push(index);
     }
 
-    /// Says whether all that was sent has `landed`.
-    async fn send(
-        &self,
-        courier: &mut Courier<'_>,
-        root: &str,
-        batch: std::ops::Range<usize>,
-        landed: &mut Vec<Landed>,
-    ) -> Result<bool> {
-        let Side::Local(here) = self.copier.from else { return Ok(false) };
+    /// Those of `batch` that lie at one end, here.
+    fn members(&self, batch: Range<usize>) -> Vec<Member> {
         let token = random_hex(TOKEN_DIGITS / 2);
         let member = |index: usize| {
             let Action { name, source, mode, .. } = self.files[index];
-            let path = local::below(here, name).ok()?;
-            Some(Member {
-                index,
-                path,
-                listed: *source,
-                mode: *mode,
-                staged: staged_path(name, &token),
-            })
+            let ((Side::Local(here), _) | (_, Side::Local(here))) =
+                (self.copier.from, self.copier.to)
+            else {
+                return None;
+            };
+            let (path, staged) = (local::below(here, name).ok()?, staged_path(name, &token));
+            Some(Member { index, name: name.clone(), path, listed: *source, mode: *mode, staged })
         };
-        let members = Vec::from_iter(batch.filter_map(member));
-        let (packs, secret) = (self.packs, courier.requests.secret.clone());
-        let (members, list, data) = blocking(move || pack(members, &secret, packs)).await?;
+        batch.filter_map(member).collect()
+    }
+
+    /// Says whether all that was sent has got its name.
+    async fn place(&self, courier: &Courier<'_>, root: &str, batch: Range<usize>) -> Result<bool> {
+        let (members, packs) = (self.members(batch), self.packs);
+        let Packed { members, list, data } =
+            blocking(move || batch::for_python(members, packs)).await?;
+        let request = ("place", root, format!("{} {list} {}", data.len(), u8::from(packs)));
+        let signs = courier.ask(request, data, members.len() + 1).await?.unwrap_or_default();
+        if signs.len() != members.len() + 1 {
+            return Ok(false);
+        }
+        let placed = members.iter().zip(signs).filter(|(_, sign)| *sign == b'+');
+        Ok(placed.map(|(member, _)| self.note_arrival(member.index)).count() == members.len())
+    }
+
+    /// Says whether all that was sent has `landed`.
+    async fn unpack(
+        &self,
+        courier: &Courier<'_>,
+        root: &str,
+        batch: Range<usize>,
+        landed: &mut Vec<Landed>,
+    ) -> Result<bool> {
+        let (members, packs, secret) = (self.members(batch), self.packs, courier.secret.clone());
+        let Packed { members, list, data } =
+            blocking(move || batch::for_tar(members, &secret, packs)).await?;
         if members.is_empty() {
             return Ok(true);
         }
         let request = ("unpack", root, format!("{list} {} {}", data.len() - list, u8::from(packs)));
-        let Some(shown) = courier.ask(request, &data, 64 * members.len()).await? else {
+        let Some(shown) = courier.ask(request, data, 64 * members.len()).await? else {
             return Ok(false);
         };
         let (sent, shown) = (members.len(), String::from_utf8_lossy(&shown).into_owned());
@@ -304,88 +333,29 @@ impl Load<'_> {
         Ok(are_named)
     }
 
-    async fn fetch(&self, courier: &mut Courier<'_>, batch: std::ops::Range<usize>) -> Result<()> {
-        let (copier, packs) = (self.copier, self.packs);
-        let (mut list, mut wanted, mut most) = (Vec::new(), HashMap::new(), 1 << 20);
-        for index in batch {
-            let file = self.files[index];
-            let Some(line) = archive::line(&file.name) else { continue };
-            list.extend(line);
-            wanted.insert(to_bytes(&file.name).to_vec(), (index, file.source));
-            // A long name takes blocks of its own.
-            most += room_in_archive(file) as usize + 2 * BLOCK + file.name.len();
-        }
-        if wanted.is_empty() {
+    async fn fetch(&self, courier: &Courier<'_>, batch: Range<usize>) -> Result<()> {
+        let (mut members, mut list, mut most) = (self.members(batch), Vec::new(), 1 << 20);
+        members.retain(|it| archive::line(&it.name).map(|line| list.extend(line)).is_some());
+        if members.is_empty() {
             return Ok(());
         }
-        list.extend(courier.requests.secret.bytes());
-        let request = ("pack", &*copier.from.root(), format!("{} {}", list.len(), u8::from(packs)));
-        // tar fails also where a file has changed while it was read, and does not say which.
-        let Some(body) = courier.ask(request, &list, most).await? else { return Ok(()) };
-        let open = move || {
-            let whole = if packs { pace::gunzip(&body, most).unwrap_or_default() } else { body };
-            (archive::find(&whole, wanted), Bytes::from(whole))
-        };
-        let (places, whole) = blocking(open).await;
-        for (index, place) in places {
-            let (action, content) = (self.files[index], whole.slice(place));
-            if may_have_holes(&content) {
-                continue;
-            }
-            let copy = Copy {
-                action,
-                attrs: action.source,
-                mode: action.mode,
-                content: Content::Whole(content),
-                mark: None,
-                partial: None,
-                is_first_try: true,
-            };
-            let Side::Local(root) = copier.to else { continue };
-            let Ok(path) = local::below(root, &action.name) else { continue };
-            if copier.download(&copy, &path).await.is_ok() {
-                self.note_arrival(index);
-            }
-            consume_budget().await;
+        for Member { index, name, .. } in &members {
+            // A long name takes blocks of its own.
+            most += room_in_archive(self.files[*index]) as usize + 2 * BLOCK + name.len();
         }
+        list.extend(courier.secret.bytes());
+        let (root, packs) = (self.copier.from.root(), self.packs);
+        let request = ("pack", &*root, format!("{} {}", list.len(), u8::from(packs)));
+        // tar fails also where a file has changed while it was read, and does not say which.
+        let Some(body) = courier.ask(request, list, most).await? else { return Ok(()) };
+        let cancel = CancellationToken::new();
+        let _on_drop = cancel.clone().drop_guard();
+        let store = move || {
+            let whole = if packs { pace::gunzip(&body, most).unwrap_or_default() } else { body };
+            batch::store(&members, &whole, &cancel)
+        };
+        let _pause = self.copier.meter.watchdog.pause();
+        blocking(store).await.into_iter().for_each(|index| self.note_arrival(index));
         Ok(())
     }
-}
-
-/// A local file for an archive.
-struct Member {
-    index: usize,
-    path: PathBuf,
-    listed: Attrs,
-    mode: u32,
-    /// Below the root.
-    staged: String,
-}
-
-/// Gives those that could be taken, the length of their list, and the list with the archive behind it.
-fn pack(
-    mut members: Vec<Member>,
-    secret: &str,
-    packs: bool,
-) -> Result<(Vec<Member>, usize, Vec<u8>)> {
-    let (mut list, mut whole) = (Vec::new(), Vec::new());
-    let mut add = |Member { path, listed, mode, staged, .. }: &Member| {
-        let line = archive::line(staged)?;
-        let header = archive::header(staged, Attrs { mode: *mode, ..*listed })?;
-        let content = source::read_as_listed(path, *listed).filter(|it| !may_have_holes(it))?;
-        list.extend(line);
-        archive::append(&mut whole, &header, &content);
-        Some(())
-    };
-    members.retain(|member| add(member).is_some());
-    whole.extend([0; 2 * BLOCK]);
-    list.extend(secret.bytes());
-    let length = list.len();
-    list.extend(if packs { pace::gzip(&whole)? } else { whole });
-    Ok((members, length, list))
-}
-
-/// Such a file goes alone, which keeps them.
-fn may_have_holes(content: &[u8]) -> bool {
-    content.len() as u64 > SMALL && between_zeros(0, content).is_some()
 }

@@ -51,9 +51,20 @@ pub(super) struct Surveyor<'a> {
 impl Surveyor<'_> {
     /// `to` gets its real path. It moves into the directory that it names, if the source is a single
     /// file.
-    pub async fn survey(&self, from: &Side, to: &mut Side, mut filter: Filter) -> Result<Survey> {
+    pub async fn survey(
+        &self,
+        (from, listed): (&Side, Option<(Attrs, Tree)>),
+        to: &mut Side,
+        mut filter: Filter,
+    ) -> Result<Survey> {
         let (options, watchdog) = (self.options, self.watchdog);
-        let list_source = list_source(from, &mut filter, watchdog);
+        let list_source = async {
+            if let Some(listed) = listed {
+                Ok(listed)
+            } else {
+                list_source(from, &mut filter, watchdog).await
+            }
+        };
         let ((root, mut source), mut there) = tokio::try_join!(list_source, destination_root(to))?;
         let naming = if to.host().is_some() { Naming::Posix } else { Naming::HERE };
         let unfit = unfit::set_aside(&mut source.found, naming);
@@ -136,7 +147,7 @@ impl Surveyor<'_> {
 }
 
 /// Also gives the root's attributes.
-async fn list_source(
+pub(super) async fn list_source(
     side: &Side,
     filter: &mut Filter,
     watchdog: &Watchdog,

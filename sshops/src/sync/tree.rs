@@ -2,16 +2,18 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use futures::FutureExt;
 use futures::stream::{FuturesUnordered, StreamExt};
 
 use super::local::UNSEEN;
 use super::plan::Listing;
+use super::query::Question;
 use super::side::Side;
 use crate::error::{ErrorKind, Result};
 use crate::fs::filter::IsExcluded;
 use crate::fs::filter::{Filter, IGNORE_FILE};
 use crate::fs::watchdog::Watchdog;
-use crate::remote_path::{join, split};
+use crate::remote_path::{from_bytes, join, split};
 use crate::sftp::{Attrs, FileType, Found, add_entry, is_plain_name, require_room};
 
 const LOCAL_AT_ONCE: usize = 2;
@@ -61,28 +63,46 @@ pub(super) async fn of_source(
 ) -> Result<Tree> {
     let (obeys_git, given) = (filter.obeys_git, &filter.given());
     let read = |directory: String| async move {
-        let entries = list(side, &directory, 0, given.within(&directory), watchdog).await?;
-        let mut rules = None;
-        if let Some((_, file)) = entries.iter().flatten().find(|(part, _)| part == IGNORE_FILE)
-            && obeys_git
-            && file.kind == FileType::File
-        {
-            rules =
-                Some(side.at(&join(&directory, IGNORE_FILE))?.read_ignore_file(file.size).await?);
-        }
-        Ok::<_, crate::Error>((directory, entries, rules))
+        let listed = async {
+            let entries = list(side, &directory, 0, given.within(&directory), watchdog).await?;
+            let mut rules = None;
+            if let Some((_, file)) = entries.iter().flatten().find(|(part, _)| part == IGNORE_FILE)
+                && obeys_git
+                && file.kind == FileType::File
+            {
+                let place = side.at(&join(&directory, IGNORE_FILE))?;
+                rules = Some(place.read_ignore_file(file.size).await?);
+            }
+            Result::Ok((entries, rules))
+        };
+        let listed = listed.await;
+        (directory, listed)
     };
     let mut tree = Tree::default();
-    let mut waiting = VecDeque::from([String::new()]);
-    let mut reading = FuturesUnordered::new();
-    loop {
+    let (mut waiting, mut reading) = (VecDeque::from([String::new()]), FuturesUnordered::new());
+    // The answer for a directory that was foreseen counts only once its parent's has named it.
+    let (mut due, mut asked) = (HashSet::from([String::new()]), HashSet::new());
+    let (mut answers, mut early) = (Vec::new(), HashMap::new());
+    let (mut foreseen, takes_all) = (Box::pin(foresee(side).fuse()), filter.is_empty());
+    while !due.is_empty() {
         let room = waiting.len().min(at_once(side) - reading.len());
         reading.extend(waiting.drain(..room).map(read));
-        let Some(next) = reading.next().await else {
-            tree.found.retain(|found| side.host().is_some() || found.attrs != UNSEEN);
-            return Ok(tree);
+        let (directory, listed) = match answers.pop() {
+            Some(answer) => answer,
+            None => tokio::select! {
+                biased;
+                names = &mut foreseen, if takes_all && !asked.is_empty() => {
+                    waiting.extend(names.into_iter().filter(|name| asked.insert(name.clone())));
+                    continue;
+                }
+                next = reading.next() => if let Some(next) = next { next } else { break },
+            },
         };
-        let (directory, entries, rules) = next?;
+        if !due.remove(&directory) {
+            early.insert(directory, listed);
+            continue;
+        }
+        let (entries, rules) = listed?;
         rules.map_or(Ok(()), |rules| filter.add_file(&directory, &rules))?;
         let Some(entries) = entries else {
             tree.unreadable.push(directory);
@@ -95,11 +115,33 @@ pub(super) async fn of_source(
             } else if filter.excludes(&name, attrs.kind == FileType::Dir) {
                 tree.excluded += 1;
             } else {
-                waiting.extend((attrs.kind == FileType::Dir).then(|| name.clone()));
+                if attrs.kind == FileType::Dir && due.insert(name.clone()) {
+                    answers.extend(early.remove_entry(&name));
+                    waiting.extend(asked.insert(name.clone()).then(|| name.clone()));
+                }
                 add_entry(&mut tree.found, Found { name, attrs })?;
             }
         }
     }
+    // A server that names a directory twice may leave the second without an answer.
+    tree.unreadable.extend(due);
+    tree.found.retain(|found| side.host().is_some() || found.attrs != UNSEEN);
+    Ok(tree)
+}
+
+/// The directories that a host's shell sees, so that they need not be listed level by level.
+async fn foresee(side: &Side) -> Vec<String> {
+    let Side::Remote(host, root) = side else { return Vec::new() };
+    if !host.query_shells.are_standing_by() {
+        return Vec::new();
+    }
+    host.query_shells.stand_by(&host.fs, 1);
+    let question = Question { topic: "directories", root, names: &["."], bytes: 0, answer_size: 0 };
+    let said = host.ask(question).await.ok().and_then(|mut said| said.take("directories").ok());
+    let printed = from_bytes(&said.unwrap_or_default().body);
+    let names = printed.lines().filter_map(|line| line.strip_prefix("./"));
+    let is_plain = |name: &&str| name.split('/').all(|part| is_plain_name(part, name));
+    names.filter(is_plain).map(str::to_owned).collect()
 }
 
 /// Adds those of the `mounts` below a host's root that its server could not list.

@@ -49,12 +49,13 @@ fn assert_same(server: &Server) {
     assert_eq!(left, "");
 }
 
-/// A host whose `program` is this script.
+/// A host whose `program` is this script. It has no Python, unless that is the program.
 fn with_stand_in(program: &str, script: &str) -> Builder {
     let setup = format!(
-        "mkdir /run/odd; printf '#!/bin/sh\\n%s\\n' '{script}' >/run/odd/{program}; chmod +x /run/odd/*"
+        "mkdir /run/odd; printf '#!/bin/sh\\n%s\\n' '{script}' >/run/odd/{program}; chmod +x /run/odd/*
+        mkdir /run/usual; ln -s /usr/bin/* /run/usual; rm -f /run/usual/python*"
     );
-    Server::builder().needs(["rsync"]).option("SetEnv PATH=/run/odd:/usr/bin:/bin").setup(setup)
+    Server::builder().needs(["rsync"]).option("SetEnv PATH=/run/odd:/run/usual").setup(setup)
 }
 
 on_both_backends!(only_the_changed_blocks_cross_the_link);
@@ -134,6 +135,9 @@ async fn a_program_that_fails_or_lies_costs_only_time() {
         ("tar", "cat >/dev/null"),
         ("tar", r#"/bin/tar "$@" -m; exit 0"#),
         ("gzip", "exit 1"),
+        ("python3", "exit 1"),
+        ("python3", "echo ++"),
+        ("dd", r#"exec /bin/dd $(echo "$@" | sed s/conv=notrunc[,a-z]*//)"#),
         ("dd", r#"case "$*" in *seek=*) exit 0 ;; esac; exec /bin/dd "$@""#),
     ] {
         let server = start!(with_stand_in(program, script));
@@ -203,4 +207,68 @@ async fn a_cancel_removes_what_was_unpacked() {
     assert_ne!(hidden(), "");
     put(server.home().join("go"), 0o644, "");
     eventually("the hidden files to go", || hidden().is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_host_without_python_gets_changed_blocks_and_a_compressed_stream() {
+    let server = start!(with_stand_in("nothing", ":"));
+    let ((link, fs), (tree, copy)) = (far(&server).await, ends(&server));
+    put(tree.join("large"), 0o644, [noise(SIZE), noise(100)].concat());
+    sh(&tree, MANY_FILES);
+    for transfer in each_way(&fs, &tree, &copy).into_iter().take(2) {
+        sh(server.home(), "rm -rf copy; mkdir copy; cp tree/large copy; touch -d @1 copy/large");
+        overwrite(&copy.join("large"), 1_000_000);
+        let (_, crossed) = counted(&link, transfer).await;
+        assert_same(&server);
+        assert!(crossed < 1_300_000, "{crossed}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_of_several_sections_is_rebuilt_from_its_old_copy() {
+    let server = start!(Server::builder().needs(["rsync"]));
+    let ((_link, fs), (tree, copy)) = (far(&server).await, ends(&server));
+    put(tree.join("f"), 0o644, noise(1_000_003).repeat(70));
+    sh(server.home(), "cp tree/f old; truncate -s -70000 old");
+    [0, (32 << 20) - 10, 69_000_000].iter().for_each(|at| overwrite(&tree.join("f"), *at));
+    let (from, to) = (tree.join("f"), copy.join("f"));
+    for transfer in each_way(&fs, &from, &to).into_iter().take(2) {
+        sh(server.home(), "mkdir -p copy; cp old copy/f");
+        let sent = transfer.await.unwrap().sent;
+        sh(server.home(), "cmp tree/f copy/f");
+        assert!(sent < 2 << 20, "{sent}");
+    }
+}
+
+#[tokio::test]
+async fn a_late_stream_replaces_no_file_that_has_been_made_since() {
+    let wait_and_run = r#"head -c $4 >~/late.$$; : >~/waits; until [ -e ~/go ]; do sleep 0.05; done
+        /usr/bin/python3 "$@" <~/late.$$ >/dev/null; : >~/ran"#;
+    let server = start!(with_stand_in("python3", wait_and_run).needs(["python3"]));
+    let ((_link, fs), (tree, copy)) = (far(&server).await, ends(&server));
+    put(tree.join("f"), 0o644, prose(300_000));
+    tokio::select! {
+        done = fs.upload(&tree, "copy").into_future() => panic!("{done:?}"),
+        () = eventually("an archive", || server.home().join("waits").exists()) => {}
+    }
+    put(copy.join("f"), 0o644, "newer");
+    put(server.home().join("go"), 0o644, "");
+    eventually("the stream to end", || server.home().join("ran").exists()).await;
+    assert_eq!(sh(&copy, "ls -A; cat f"), "f\nnewer");
+}
+
+#[tokio::test]
+async fn one_file_that_differs_among_many_of_equal_size_and_time_is_copied() {
+    let server = start!(Server::builder().needs(["rsync"]));
+    let (fs, (tree, copy)) = (snow(&server).await.fs(), ends(&server));
+    (0..300).for_each(|n| put(tree.join(format!("d{}/{n}", n % 3)), 0o644, "old"));
+    sh(server.home(), "touch -d @1500000000.5 tree/*/*; cp -a tree copy");
+    for transfer in each_way(&fs, &tree, &copy) {
+        assert_eq!(transfer.await.unwrap().files, 0);
+    }
+    for transfer in each_way(&fs, &tree, &copy) {
+        sh(server.home(), "printf odd >copy/d1/100; touch -d @1500000000.5 copy/d1/100");
+        assert_eq!(transfer.await.unwrap().updated, ["d1/100"]);
+        assert_same(&server);
+    }
 }
