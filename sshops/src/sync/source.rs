@@ -129,7 +129,8 @@ async fn open_remote<'a>(
     assumes: bool,
 ) -> Result<(Attrs, Content<'a>)> {
     let (started, handle) = (epoch_seconds(), at.sftp.open(&at.path, OpenMode::Read).await?);
-    let is_assumed = assumes && listed.size > SMALL;
+    // A log that is being written has grown since, and a second attempt would take no shortcut.
+    let is_assumed = assumes && listed.size > SMALL && !is_recent(listed, started);
     let opened = if listed.size <= SMALL {
         let length = if listed.size == 0 { MAX_UNSIZED } else { listed.size };
         let read = handle.read(0, length, listed.size);
@@ -148,6 +149,10 @@ async fn open_remote<'a>(
     };
     let origin = Origin::Remote { host: at.host, handle, opened, started, is_assumed };
     Ok((opened, Content::Large(Large { size: opened.size, origin })))
+}
+
+fn is_recent(file: Attrs, now: u64) -> bool {
+    u64::from(file.mtime) + SAME_SECOND >= now
 }
 
 /// A server that cannot describe an open file leaves us with the listing.
@@ -211,7 +216,7 @@ impl Large<'_> {
     /// Whether it is on a host, and so new that another write might leave its time as it is.
     pub fn is_recent(&self) -> bool {
         matches!(&self.origin, Origin::Remote { opened, started, .. }
-            if u64::from(opened.mtime) + SAME_SECOND >= *started)
+            if is_recent(*opened, *started))
     }
 
     /// Whether it may have been written to since it was opened. To be asked behind the last read.

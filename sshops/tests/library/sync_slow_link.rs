@@ -272,3 +272,18 @@ async fn one_file_that_differs_among_many_of_equal_size_and_time_is_copied() {
         assert_same(&server);
     }
 }
+
+#[tokio::test]
+async fn only_the_end_of_a_log_that_has_grown_since_its_listing_is_fetched() {
+    let server = Server::start();
+    let ((_link, fs), (tree, copy)) = (far(&server).await, ends(&server));
+    let (log, grown) = (tree.join("log"), std::sync::Once::new());
+    put(&log, 0o644, noise(SIZE));
+    put(copy.join("log"), 0o644, &noise(SIZE)[..SIZE - 2000]);
+    // Ahead of the clock, it stays recent on a slow machine too.
+    sh(&tree, "touch -d '1 hour' log");
+    let grow = move |_| grown.call_once(|| overwrite(&log, SIZE as u64));
+    let done = fs.download("tree", &copy).on_progress(grow).await.unwrap();
+    sh(server.home(), "cmp tree/log copy/log");
+    assert!(done.sent < SIZE as u64 / 2, "{}", done.sent);
+}
