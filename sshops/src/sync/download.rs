@@ -13,9 +13,9 @@ use tempfile::TempPath;
 use tokio::sync::Mutex;
 
 use super::copier::{Copier, Copy};
-use super::delta::{self, Sink};
 use super::extras::ACCESS_ACL;
 use super::local::{self, unwritable};
+use super::rebuild::{self, Sink};
 use super::resume::{self, Arrived, Blocks};
 use super::source::{Content, Large};
 use crate::error::{Effect, Error, Result};
@@ -266,8 +266,8 @@ impl<'a> Filling<'a> {
 }
 
 impl Sink for Filling<'_> {
-    fn staged(&self) -> delta::Staged<'_> {
-        delta::Staged::Local { file: self.file, path: self.path, target: self.local }
+    fn staged(&self) -> rebuild::Staged<'_> {
+        rebuild::Staged::Local { file: self.file, path: self.path, target: self.local }
     }
 
     fn send(&self, range: Range<u64>) -> BoxFuture<'_, Result<()>> {

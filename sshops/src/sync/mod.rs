@@ -29,6 +29,7 @@ mod protected;
 mod prune;
 mod query;
 mod quick_check;
+mod rebuild;
 mod refine;
 mod remarks;
 mod remote;

@@ -8,8 +8,8 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, try_join_all};
 
 use super::copier::{Copier, Copy};
-use super::delta::{self, Sink};
 use super::plan::Action;
+use super::rebuild::{self, Sink};
 use super::refine::NOT_CARRIED;
 use super::resume::{self, Blocks};
 use super::side::RemotePlace;
@@ -443,8 +443,12 @@ struct Filling<'a> {
 }
 
 impl Sink for Filling<'_> {
-    fn staged(&self) -> delta::Staged<'_> {
-        delta::Staged::Remote { handle: self.file, path: self.path, target: &self.sending.at.path }
+    fn staged(&self) -> rebuild::Staged<'_> {
+        rebuild::Staged::Remote {
+            handle: self.file,
+            path: self.path,
+            target: &self.sending.at.path,
+        }
     }
 
     fn send(&self, range: Range<u64>) -> BoxFuture<'_, Result<()>> {
