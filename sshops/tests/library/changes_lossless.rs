@@ -71,6 +71,30 @@ async fn a_later_line_behind_a_link_is_no_conflict_for_an_undo() {
     assert_state(&host.undo(id).await.unwrap(), State::Reverted);
 }
 
+/// A kept change that has made `orders`, with an index as a revert on a full disk can leave it.
+async fn with_cut_index(server: &Server, host: &Host, index: &str) -> String {
+    let id = host.change().path("orders").run("echo 1 >orders").await.unwrap().id;
+    let record = at_home(server, &format!("echo .local/state/sshops/changes/*/{id}"));
+    put(server.home().join(record.trim().replace("changes", "aside")).join("index"), 0o600, index);
+    id
+}
+
+#[tokio::test]
+async fn an_empty_index_is_not_said_to_hide_anything() {
+    let server = start!(with_home(""));
+    let host = snow(&server).await;
+    with_cut_index(&server, &host, "").await;
+    assert_eq!(host.changes().await.unwrap().unchecked, [""; 0]);
+}
+
+#[tokio::test]
+async fn what_is_set_aside_after_a_cut_line_of_the_index_is_listed() {
+    let server = start!(with_home(""));
+    let host = snow(&server).await;
+    let id = with_cut_index(&server, &host, "version 1\n1 f /sr").await;
+    assert_eq!(read(kept_at(&host.undo(id).await.unwrap(), "/orders")), "1\n");
+}
+
 #[tokio::test]
 async fn a_final_slash_covers_the_folder_behind_a_link() {
     let server = start!(with_home(SHOP));

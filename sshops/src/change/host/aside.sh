@@ -11,9 +11,13 @@ name_temporaries() {
 # Sets $slot to a folder that is not there yet, and enters it in the index.
 claim_slot() {
     [ -s "$aside/index" ] || { mkdir -p "$aside" && echo "version 1" >"$aside/index"; } || return
-    [ "$last_slot" ] || last_slot=$(($(wc -l <"$aside/index") - 1))
+    if [ -z "$last_slot" ]; then
+        # A line that a full disk has cut off would hide the next one.
+        [ -z "$(tail -c 1 "$aside/index")" ] || echo >>"$aside/index" || return
+        last_slot=$(($(wc -l <"$aside/index") - 1))
+    fi
     while slot=$aside/$((last_slot += 1)) && exists "$slot"; do :; done
-    printf "%s %s %s\n" $last_slot "$live_type" "$path" >>"$aside/index"
+    printf "%s %s %s\n" $last_slot "$live_type" "$path" >>"$aside/index" || { last_slot=""; return 1; }
 }
 
 flush_aside() { flush "$@" "$aside/index" "$aside" "${aside%/*}" "${aside%/*/*}" "${aside%/*/*/*}" "$dir"; }

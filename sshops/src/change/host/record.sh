@@ -97,7 +97,8 @@ show_difference() { [ ! -f "$dir/difference" ] || { say difference && cat "$dir/
 
 # Usage: list_aside ID. Prints the lines of the index whose entries are still there: see aside.sh.
 list_aside() {
-    [ -f "$aside_store/$1/index" ] && [ ! -L "$aside_store/$1/index" ] || return 0
+    # A full disk can leave it empty, and then nothing was moved.
+    [ -f "$aside_store/$1/index" ] && [ -s "$aside_store/$1/index" ] && [ ! -L "$aside_store/$1/index" ] || return 0
     say aside "$1" "$aside_store/$1"
     while IFS= read -r line; do
         case $line in
