@@ -21,6 +21,9 @@ pub(super) fn failure(record: &Record) -> Option<(Option<Step>, String)> {
         (Some(("command", code)), _) => {
             (Step::Command, format!("the command exited with {}", printable(code)))
         }
+        (Some(("record", _)), _) => {
+            (Step::Command, "the disk had no room to record what the change altered".into())
+        }
         (Some(("login", _)), _) => (Step::Login, "a new login failed".into()),
         (Some(("check", _)), _) => (Step::Check, "the check failed".into()),
         (Some(("fleet", _)), _) => {

@@ -305,6 +305,15 @@ const SMALL_HOME: &str = r#"mount -t tmpfs -o size=1m,mode=755 tmpfs "$REMOTE_HO
     mkdir app; head -c 300000 /dev/urandom >app/a"#;
 
 #[tokio::test]
+async fn a_later_write_stays_though_the_disk_was_full_after_the_command() {
+    let server = start!(Server::builder().setup(SMALL_HOME));
+    let change = snow(&server).await.change().path("app").run("cat /dev/zero >filler; true");
+    let outcome = change.check("rm filler; echo order >app/later; false").await.unwrap();
+    assert_eq!(outcome.state, State::Reverted, "{outcome:?}");
+    assert_eq!(server.inside("cat $REMOTE_HOME/app/later"), "order\n");
+}
+
+#[tokio::test]
 async fn a_full_disk_refuses_the_change() {
     let server =
         start!(Server::builder().setup(SMALL_HOME).setup("head -c 500000 /dev/zero >filler"));

@@ -198,8 +198,9 @@ note_absent_roots() (
 )
 
 # Sets $after to how the paths are at the end of the change's work, and records that. On a full disk
-# there may be no record of it.
+# there may be no record of it, which $is_unrecorded says.
 record_outcome() {
+    is_unrecorded=
     look || return
     after=$live
     altered=$(compare "$live")
@@ -208,5 +209,5 @@ record_outcome() {
     [ -z "$has_commanded" ] || note_absent_roots
     describe "$altered" >"$dir/difference" 2>/dev/null || rm -f "$dir/difference"
     { lines "$after" >"$dir/after.new" && flush "$dir/after.new" && mv -f "$dir/after.new" "$dir/after"; } ||
-        rm -f "$dir/after.new"
+        { is_unrecorded=yes; rm -f "$dir/after.new"; }
 }

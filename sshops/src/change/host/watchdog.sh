@@ -37,6 +37,13 @@ limit_output() {
     [ $((naps % 10)) != 0 ] || [ -z "$(find "$dir/$1" -size +32768 2>/dev/null)" ] || true >"$dir/$1"
 }
 
+# Without that record, a revert or an undo would take what others write later for the change's work.
+record_in_reserve() {
+    rm -f "$dir/reserve"
+    record_outcome && [ -z "$is_unrecorded" ] || return
+    dd if=/dev/zero of="$dir/reserve" bs=1024 count=48 2>/dev/null || true
+}
+
 apply() {
     code=0
     save_edits || code=1
@@ -55,6 +62,7 @@ apply() {
     fi
     load
     record_outcome
+    [ -z "$is_unrecorded" ] || [ $code != 0 ] || record_in_reserve || { code=1; note failed record; }
     note_detached
     note_new_links
     [ $code = 1 ] || note_dangling_links
