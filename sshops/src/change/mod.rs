@@ -31,6 +31,8 @@ mod drop;
 mod edit;
 mod failure;
 mod fleet;
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzzing;
 mod inside;
 mod list;
 mod lookup;

@@ -144,7 +144,7 @@ impl Survey {
         if places.len() == queries.len() { Ok(places) } else { Err(moved()) }
     }
 
-    fn add(&mut self, said: Records) -> Result<Vec<Place>> {
+    pub fn add(&mut self, said: Records) -> Result<Vec<Place>> {
         let (mut places, mut links, mut names) = (Vec::new(), Vec::new(), Vec::new());
         for record in said {
             match &*record.kind {

@@ -100,7 +100,7 @@ impl Mount {
 
 impl Container {
     /// From a line in [`FORMAT`].
-    pub(super) fn parse(line: &[u8], engine: Engine, needs_sudo: bool) -> Option<Self> {
+    pub fn parse(line: &[u8], engine: Engine, needs_sudo: bool) -> Option<Self> {
         let Inspected { name, id, state, image, user, labels, mounts, pid, tmpfs, mode, network } =
             serde_json::from_slice(line).ok()?;
         let name = name.trim_start_matches('/').to_owned();

@@ -1,8 +1,12 @@
 //! The input is a packet size, and then a stream in which the byte 1 stands for a marker's start.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 
-use crate::exec::{Piece, Scanner};
+use crate::exec::{Annotator, Piece, Scanner};
+use crate::look::Notes;
+use crate::mask::Masker;
 use crate::script::Reply;
 use crate::{Chunk, Status};
 
@@ -45,6 +49,20 @@ fn scan(stream: &[u8], packet: usize) -> Parts {
     (marks, data)
 }
 
+/// What a look leaves of the stream as its stderr, and its notes. The first line is also its command.
+fn look(stream: &[u8], packet: usize) -> (Vec<u8>, BTreeSet<String>) {
+    let text = String::from_utf8_lossy(stream);
+    let command = text.lines().next().unwrap_or_default();
+    let (mut notes, mut left) = (Notes::new(NONCE, command, Masker::default()), Vec::new());
+    for chunk in stream.chunks(packet).map(Bytes::copy_from_slice) {
+        let (Chunk::Stdout(data) | Chunk::Stderr(data)) = notes.pass(Chunk::Stderr(chunk));
+        left.extend(data);
+    }
+    let (notes, [_, held]) = notes.finish();
+    left.extend(held);
+    (left, notes.into_iter().map(|note| note.text).collect())
+}
+
 /// No byte is lost or invented wherever packets end, and only the record `succeed` is a success.
 pub fn check(input: &[u8]) {
     let Some((&packet, input)) = input.split_first() else { return };
@@ -52,6 +70,12 @@ pub fn check(input: &[u8]) {
     let stream = Vec::from_iter(input.split(|&byte| byte == 1)).join(START);
     let parts = expected(&stream);
     assert_eq!(scan(&stream, packet), parts);
+
+    let (left, notes) = look(&stream, packet);
+    let data = parts.0.iter().flat_map(|(data, _)| data).chain(&parts.1);
+    assert!(left.iter().eq(data), "a look has altered the command's output");
+    assert!(!notes.iter().any(|note| note.contains(char::is_control)), "{notes:?}");
+    assert_eq!(look(&stream, usize::MAX).1, notes);
 
     let read = |packet| {
         let mut reply = Reply::new("fuzz", NONCE);

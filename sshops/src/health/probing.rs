@@ -161,11 +161,11 @@ impl Probes {
         }
     }
 
-    /// From a record on each line, with tabs between its kind and its fields.
+    /// From a record on each line, with tabs between its kind, its probe and its text.
     #[cfg(any(fuzzing, test))]
     pub fn from_text(text: &str) -> Self {
         let mut probes = Self::new("it gave no answer".to_owned());
-        for mut fields in text.split('\n').map(|line| line.split('\t').map(str::to_owned)) {
+        for mut fields in text.split('\n').map(|line| line.splitn(3, '\t').map(str::to_owned)) {
             let kind = fields.next().unwrap_or_default();
             probes.add(Record { kind, fields: fields.map(Into::into).collect(), body: Vec::new() });
         }

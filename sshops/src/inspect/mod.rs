@@ -5,6 +5,8 @@
 mod address;
 mod disk;
 mod firewall;
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzzing;
 mod network;
 mod processes;
 mod reboot;

@@ -14,6 +14,8 @@ mod count_by;
 mod dating;
 mod follow;
 mod found;
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzzing;
 mod layouts;
 mod moment;
 mod places;

@@ -48,7 +48,7 @@ pub(super) struct Log {
 }
 
 /// Bytes of a file, and where they start.
-struct Piece(u64, Vec<u8>);
+pub(super) struct Piece(pub u64, pub Vec<u8>);
 
 impl Piece {
     /// The whole ones, each with its start.
@@ -224,7 +224,7 @@ async fn take(
 }
 
 /// Of a packed file, the first `unpacked` bytes were asked for.
-fn judge(
+pub(super) fn judge(
     source: &Source,
     fingerprint: String,
     pieces: &[Piece],

@@ -9,3 +9,5 @@ mod notes;
 mod standby;
 
 pub use builder::Look;
+#[cfg(any(fuzzing, test))]
+pub(crate) use notes::Notes;

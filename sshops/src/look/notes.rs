@@ -45,7 +45,7 @@ const COMPLAINTS: [(&str, &str); 16] = [
     ("fork: ", RESOURCES),
 ];
 
-pub(super) struct Notes {
+pub(crate) struct Notes {
     /// The host's remarks are markers on stderr, which an rc file may have joined with stdout.
     scanners: [Scanner; 2],
     remarks: Vec<String>,

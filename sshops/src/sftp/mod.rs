@@ -7,6 +7,8 @@ mod backend;
 mod deadline;
 mod directory;
 mod express;
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzzing;
 mod handle;
 mod home;
 mod mount_table;

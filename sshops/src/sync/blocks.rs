@@ -67,8 +67,7 @@ impl Grid {
         let Some(printed) = courier.ask(request, &[], 80 * self.count as usize).await? else {
             bail!(Io, "the host cannot hash {path:?}");
         };
-        let sum = |line: &[u8]| hex::FromHex::from_hex(line.get(..16)?).ok();
-        Ok(printed.split(|&byte| byte == b'\n').map_while(sum).collect())
+        Ok(sums_in(&printed))
     }
 
     pub async fn local_sums(self, file: &Arc<File>, watchdog: &Watchdog) -> Result<Vec<Sum>> {
@@ -113,6 +112,12 @@ impl Parts {
         parts.missing.extend((at < range.end).then_some(at..range.end));
         parts
     }
+}
+
+/// Up to the first line that is none.
+pub(super) fn sums_in(printed: &[u8]) -> Vec<Sum> {
+    let sum = |line: &[u8]| hex::FromHex::from_hex(line.get(..16)?).ok();
+    printed.split(|&byte| byte == b'\n').map_while(sum).collect()
 }
 
 /// The same bytes, in pieces of at most `most`.

@@ -83,7 +83,7 @@ impl Findings {
         Ok(Self::parse(&host.ask(question).await?.0, names))
     }
 
-    fn parse(said: &[Record], names: &[&str]) -> Self {
+    pub fn parse(said: &[Record], names: &[&str]) -> Self {
         let (mut found, mut file) = (Self::default(), String::new());
         for Record { kind, body, .. } in said {
             found.can_copy |= kind == "can_copy";

@@ -11,6 +11,8 @@ mod delta;
 mod directories;
 mod download;
 mod extras;
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzzing;
 mod holes;
 mod inodes;
 mod inquiry;

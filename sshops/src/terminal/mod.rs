@@ -16,6 +16,8 @@
 
 mod echo;
 mod entry;
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzzing;
 mod handle;
 mod held;
 mod input;

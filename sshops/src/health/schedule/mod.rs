@@ -5,6 +5,8 @@ mod command;
 mod cron;
 mod crontab;
 mod flaw;
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzzing;
 mod job;
 mod plan;
 mod starters;

@@ -12,7 +12,7 @@ pub(crate) struct Window {
     pub since: i64,
     /// `None` goes on while the probes run.
     pub until: Option<i64>,
-    clock: Clock,
+    pub clock: Clock,
 }
 
 impl Window {

@@ -5,7 +5,7 @@ use crate::sftp::attrs::{Attrs, FileType};
 use crate::sftp::shell::attrs_from_ls;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Listed {
+pub(in crate::sftp) struct Listed {
     /// Its last part.
     pub name: String,
     pub attrs: Attrs,
@@ -15,7 +15,7 @@ pub(super) struct Listed {
     pub is_hard_link: bool,
 }
 
-pub(super) fn parse(line: &str) -> Option<Listed> {
+pub(in crate::sftp) fn parse(line: &str) -> Option<Listed> {
     let (fields, quoted) = line.split_once('"')?;
     let [mode, owner, size, date, time] = Vec::from_iter(fields.split_whitespace())[..] else {
         return None;

@@ -1,7 +1,7 @@
 //! The back end for a container that is stopped or has no shell: a script on its host reaches in.
 
 mod files;
-mod listing;
+pub(super) mod listing;
 mod remote;
 
 use std::sync::Arc;

@@ -142,7 +142,7 @@ pub(in crate::sftp) fn failure(complaint: &str) -> Reply {
 }
 
 /// From records `entries LINES NAME...` and `unseen COMPLAINT`.
-fn listing(records: &[Record]) -> Option<Reply> {
+pub(in crate::sftp) fn listing(records: &[Record]) -> Option<Reply> {
     let mut names = Vec::new();
     for record in records {
         let text = record.text(0);

@@ -21,6 +21,8 @@ use crate::script::{Script, source};
 use crate::transport::Stream;
 use crate::util::{lock, random_hex};
 use answer::Answers;
+#[cfg(any(fuzzing, test))]
+pub(super) use answer::listing;
 pub(super) use answer::{attrs as attrs_from_ls, failure};
 use command::Host;
 
