@@ -90,7 +90,7 @@ impl Transcript {
         self.finished += &text;
         let last = self.live.pop_back().unwrap_or_default();
         if self.row < self.live.len() {
-            self.column = 0;
+            self.move_to(0);
         }
         let line = String::from_iter(&last);
         let unread = self.unread_part(&line, self.live.len());
@@ -269,6 +269,7 @@ impl Perform for Transcript {
             (_, 'J') if first == 0 => {
                 self.line().truncate(column);
                 self.live.truncate(self.row + 1);
+                self.frame.take_if(|start| *start > self.row);
             }
             (_, 'P') => {
                 let length = self.line().len();
@@ -291,6 +292,18 @@ mod tests {
 
     fn read(written: &str) -> String {
         feed(&mut Transcript::new(20, 5), written)
+    }
+
+    #[test]
+    fn a_frame_that_was_erased_from_above_begins_anew() {
+        assert_eq!(read("a\r\nb\r\n\x1b[Hc\x1b[2A\r\x1b[J\x1b[Hd"), "d");
+    }
+
+    #[test]
+    fn a_full_row_above_the_last_line_leaves_no_margin_behind() {
+        let mut transcript = Transcript::new(2, 5);
+        feed(&mut transcript, "\r\n\x1b[Aab");
+        assert_eq!(feed(&mut transcript, "\rc"), "c");
     }
 
     #[test]
