@@ -61,9 +61,10 @@ pub fn logs(input: &[u8]) {
         (b"argument", rest) => {
             let text = String::from_utf8_lossy(rest);
             logs::fuzzing::argument(&text);
-            // To grep, a line break would start another pattern.
-            let grep = Grep::behind("[a-z]: ", &text, false);
-            assert!(!grep.is_ok_and(|grep| grep.pattern.contains(['\0', '\n'])));
+            let Ok(Grep { pattern, .. }) = Grep::behind("[a-z]: ", &text, false) else { return };
+            assert!(!pattern.contains('\0'));
+            let has_blank = pattern.split('\n').any(str::is_empty);
+            assert!(pattern.is_empty() || !has_blank, "{pattern:?} matches every line");
         }
         _ => {}
     }

@@ -25,6 +25,11 @@ impl Brackets {
         while !rest.starts_with(']') || rest.len() == whole {
             if let Some(end) = rest.strip_prefix("[:").and_then(|name| name.find(":]")) {
                 let (class, behind) = rest.split_at(end + 4);
+                if !class[2..end + 2].bytes().all(|byte| byte.is_ascii_lowercase()) {
+                    return Err(refusal(
+                        "has a class that grep lacks. Use one such as [[:alpha:]]",
+                    ));
+                }
                 brackets.members += class;
                 *rest = behind;
                 continue;

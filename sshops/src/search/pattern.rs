@@ -37,6 +37,8 @@ impl Grep {
     pub fn behind(lead: &str, pattern: &str, ignore_case: bool) -> Result<Self> {
         let (ignore_case, pattern) =
             pattern.strip_prefix("(?i)").map_or((ignore_case, pattern), |rest| (true, rest));
+        // To grep each line is a pattern, and an empty one matches everything.
+        let pattern = &Vec::from_iter(pattern.lines().filter(|line| !line.is_empty())).join("\n");
         Ok(Self {
             locale: locale_for(&extended(pattern, "")?),
             pattern: extended(pattern, lead)?,
@@ -161,6 +163,16 @@ mod tests {
         for pattern in [r"(a)\1", "[[]a]", "[][]", "[^]a-]", r"\<a\>", "[[:upper:]]{2,}", "a\nb"] {
             assert_eq!(Grep::new(pattern, false).unwrap().pattern, pattern);
         }
+    }
+
+    #[test]
+    fn the_name_of_a_class_cannot_start_another_pattern() {
+        assert!(Grep::new("[[:a]\n[b:]]", false).is_err());
+    }
+
+    #[test]
+    fn blank_lines_and_crlf_add_no_pattern() {
+        assert_eq!(Grep::new("\na\r\n\r\nb\n", false).unwrap().pattern, "a\nb");
     }
 
     #[test]
