@@ -41,11 +41,11 @@ pub(crate) fn gzip(bytes: &[u8]) {
 
 /// Each byte of a file is either sent, or in a block whose sum the host has printed in its place.
 pub(crate) fn block_sums(printed: &[u8]) {
-    let (size, ours) = (8 * UNIT + 1, [[0xab; 8]; 8]);
-    let parts = Parts::of(0..size, Grid::of(size, true).equal(&ours, &sums_in(printed)));
+    let (size, ours) = (8 * UNIT + 1, [[0xab; 16]; 8]);
+    let parts = Parts::of(0..size, Grid::fine(size, true).equal(&ours, &sums_in(printed)));
     let lines = Vec::from_iter(printed.split(|&byte| byte == b'\n'));
     for start in parts.equal.iter().flat_map(|range| range.clone().step_by(UNIT as usize)) {
-        assert!(lines[(start / UNIT) as usize][..16].eq_ignore_ascii_case(b"abababababababab"));
+        assert!(lines[(start / UNIT) as usize][..32].eq_ignore_ascii_case(&b"ab".repeat(16)));
     }
     let mut all = [parts.equal, parts.missing].concat();
     all.sort_by_key(|range| range.start);

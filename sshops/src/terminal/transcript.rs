@@ -269,7 +269,7 @@ impl Perform for Transcript {
             (_, 'J') if first == 0 => {
                 self.line().truncate(column);
                 self.live.truncate(self.row + 1);
-                self.frame.take_if(|start| *start > self.row);
+                self.frame = self.frame.map(|start| start.min(self.row));
             }
             (_, 'P') => {
                 let length = self.line().len();
@@ -295,18 +295,6 @@ mod tests {
     }
 
     #[test]
-    fn a_frame_that_was_erased_from_above_begins_anew() {
-        assert_eq!(read("a\r\nb\r\n\x1b[Hc\x1b[2A\r\x1b[J\x1b[Hd"), "d");
-    }
-
-    #[test]
-    fn a_full_row_above_the_last_line_leaves_no_margin_behind() {
-        let mut transcript = Transcript::new(2, 5);
-        feed(&mut transcript, "\r\n\x1b[Aab");
-        assert_eq!(feed(&mut transcript, "\rc"), "c");
-    }
-
-    #[test]
     fn colours_and_titles_are_left_out() {
         assert_eq!(read("\x1b]0;title\x07\x1b[1;31mred\x1b[0m\r\n"), "red\n");
     }
@@ -322,6 +310,18 @@ mod tests {
     fn long_lines_stay_whole_and_none_scrolls_away() {
         let lines = format!("{}\n", "x".repeat(70)).repeat(9);
         assert_eq!(read(&lines.replace('\n', "\r\n")), lines);
+    }
+
+    #[test]
+    fn a_read_leaves_no_cursor_at_the_margin_of_an_earlier_row() {
+        let mut transcript = Transcript::new(4, 5);
+        feed(&mut transcript, "one\r\ntwo\r\n\x1b[2Afull");
+        assert_eq!(feed(&mut transcript, "\rend"), "end");
+    }
+
+    #[test]
+    fn a_frame_can_begin_anew_after_its_first_line_was_erased() {
+        assert_eq!(read("one\r\ntwo\r\n\x1b[Hold\r\x1b[A\x1b[J\x1b[Hnew"), "one\nnew");
     }
 
     #[test]
