@@ -78,8 +78,7 @@ impl Grid {
     pub async fn remote_sums(self, courier: &Courier<'_>, path: &str) -> Result<Vec<Sum>> {
         let request = ("sums", path, format!("{} {} {}", self.size, self.start, self.end));
         let printed = courier.demand(request, Vec::new(), 80 * self.count()).await?;
-        let sum = |line: &[u8]| hex::FromHex::from_hex(line.get(..2 * size_of::<Sum>())?).ok();
-        Ok(printed.split(|&byte| byte == b'\n').map_while(sum).collect())
+        Ok(sums_in(&printed))
     }
 
     pub async fn local_sums(self, file: &Arc<File>, watchdog: &Watchdog) -> Result<Vec<Sum>> {
@@ -124,6 +123,12 @@ impl Parts {
         parts.missing.extend((at < range.end).then_some(at..range.end));
         parts
     }
+}
+
+/// Up to the first line that is none.
+pub(super) fn sums_in(printed: &[u8]) -> Vec<Sum> {
+    let sum = |line: &[u8]| hex::FromHex::from_hex(line.get(..2 * size_of::<Sum>())?).ok();
+    printed.split(|&byte| byte == b'\n').map_while(sum).collect()
 }
 
 /// The same bytes, in pieces of at most `most`.
