@@ -93,12 +93,12 @@ impl Masker {
             vault.find_known(text, &mut found.values);
             found.values.into_iter().chain(found.guesses).for_each(|it| add(it, Kind::Secret));
             marks(text).for_each(|(range, mark)| match mark {
-                Mark::Placeholder(_) => add(range, Kind::LookAlike),
-                _ => add(range.start..range.start + OPENING.len(), Kind::LookAlike),
+                Mark::File(_) => add(range.start..range.start + OPENING.len() + 1, Kind::LookAlike),
+                _ => add(range, Kind::LookAlike),
             });
             (scan.context_from, scan.undecided_from) = (found.context_from, found.undecided_from);
         }
-        scan.spans = merged(scan.spans);
+        scan.spans = merged(scan.spans, text);
         scan
     }
 
@@ -225,8 +225,8 @@ impl Masker {
 }
 
 /// Spans that overlap become one secret. A look-alike that is touched looks like nothing any more,
-/// unless the other span lies among its digits.
-fn merged(mut spans: Vec<Span>) -> Vec<Span> {
+/// unless the other span starts behind its colon.
+fn merged(mut spans: Vec<Span>, text: &[u8]) -> Vec<Span> {
     spans.sort_by_key(|span| (span.range.start, span.kind != Kind::LookAlike));
     let mut merged = Vec::<Span>::with_capacity(spans.len());
     for span in spans {
@@ -236,7 +236,7 @@ fn merged(mut spans: Vec<Span>) -> Vec<Span> {
         };
         match (last.kind, span.kind) {
             (Kind::LookAlike, _) if span.range.end <= last.range.end => {}
-            (Kind::LookAlike, _) if span.range.start > last.range.start + OPENING.len() => {
+            (Kind::LookAlike, _) if text[last.range.start..span.range.start].contains(&b':') => {
                 last.range.end = span.range.start;
                 merged.push(span);
             }

@@ -237,3 +237,17 @@ proptest! {
         assert_eq!(restored, text);
     }
 }
+
+#[test]
+fn a_look_alike_whose_colon_is_in_a_secret_comes_back_as_it_was() {
+    for (text, start) in
+        [("[secret:", 7), ("[secret!!:", 7), ("[secret!!:", 8), ("[secret:file:", 7)]
+    {
+        let (mut masker, text) = (masker(), format!("{text}q8Zr2mXw71LpKd9a]"));
+        let Placeholders { vault, origin } = masker.placeholders.clone().unwrap();
+        vault.note(&text.as_bytes()[start..], super::vault::Keeping::Everywhere, &origin);
+        let masked = masker.text(&text);
+        assert!(!masked.contains("q8Zr"), "{masked}");
+        assert_eq!(restored(&masker, masked.as_bytes()), text);
+    }
+}
