@@ -56,6 +56,7 @@ fn extended(pattern: &str, lead: &str) -> Result<String> {
         rest = &rest[c.len_utf8()..];
         let token = match c {
             '\\' => Escape::take(&mut rest)?,
+            '\0' => Escape::Char(c),
             '^' => Escape::Edge("^"),
             '$' => Escape::Edge("$"),
             '{' if !INTERVAL.is_match(rest) => Escape::Char(c),
@@ -168,6 +169,11 @@ mod tests {
     #[test]
     fn the_name_of_a_class_cannot_start_another_pattern() {
         assert!(Grep::new("[[:a]\n[b:]]", false).is_err());
+    }
+
+    #[test]
+    fn a_nul_is_refused_as_its_escape_is() {
+        assert_eq!(Grep::new("a\0", false).unwrap_err(), Grep::new(r"a\x00", false).unwrap_err());
     }
 
     #[test]
