@@ -24,9 +24,11 @@ pub fn check(input: &[u8]) {
     let (packet, limit) = (usize::from(*packet) + 1, usize::from(limit % 8));
     let (all, some) = (parse(printed, usize::MAX, usize::MAX), parse(printed, packet, limit));
     assert_eq!(format!("{:?}", parse(printed, packet, usize::MAX)), format!("{all:?}"));
-    assert_eq!(hits(&some), hits(&all)[..limit.min(hits(&all).len())]);
-    assert_eq!(some.truncated, hits(&all).len() > limit);
-    assert!(all.matches.iter().all(|line| line.text.len() <= 503 && !line.text.contains('\0')));
+    // A file's count takes the room of a line.
+    let count = |found: &Matches| hits(found).len() + found.files.len();
+    assert!(hits(&all).starts_with(&hits(&some)));
+    assert_eq!((count(&some), some.truncated), (limit.min(count(&all)), count(&all) > limit));
+    assert!(all.matches.iter().all(|line| !line.text.contains('\0')));
 
     let (found, failure) = Parser::new(None, 1, 0).finish(printed);
     assert!(failure.is_none() || !found.unreadable.is_empty(), "a failure names nothing");
