@@ -65,7 +65,7 @@ fn paint(root: &Path, picture: Picture) {
 
 fn passes(step: Step) -> bool {
     match step.kind {
-        Kind::Rollout | Kind::ContainerChange => step.id % 3 > 0,
+        Kind::Rollout | Kind::ContainerChange => !step.id.is_multiple_of(3),
         kind => kind != Kind::FailingChange,
     }
 }

@@ -58,7 +58,7 @@ fn files(step: Step) -> Vec<File> {
             names.map(|name| File { new: new(&name), old: None, name }).collect()
         }
         // To replace a file takes a shell on the host, and to make one does not.
-        Kind::Write | Kind::Upload | Kind::Download if step.id % 5 > 0 => {
+        Kind::Write | Kind::Upload | Kind::Download if !step.id.is_multiple_of(5) => {
             one(None, step.content("new"))
         }
         _ => one(Some(step.lines("old", 300)), step.content("new")),
