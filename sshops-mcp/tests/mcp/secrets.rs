@@ -336,6 +336,7 @@ fn a_later_client_hides_what_a_job_was_given() {
         ("ssh_job", json!({"id": id})),
         ("ssh_read_file", json!({"path": log})),
         ("ssh_search", json!({"path": log, "pattern": " "})),
+        ("ssh_search", json!({"path": "~", "pattern": " ", "include": "log"})),
         ("ssh_logs", json!({"path": log})),
         ("ssh_exec", json!({"command": format!("cat {log}")})),
     ];

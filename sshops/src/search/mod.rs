@@ -15,6 +15,7 @@ pub(crate) use pattern::Grep;
 use crate::error::{ErrorKind, Result, bail};
 use crate::fs::context::Fs;
 use crate::fs::list::NameGlob;
+use crate::jobs;
 use crate::policy::{Action, Reach};
 use crate::script::source;
 use crate::util::awaitable;
@@ -149,6 +150,8 @@ impl Search {
         let around = std::mem::take(&mut parser.around);
         let (mut found, failure) = parser.finish(&running.stderr);
         found.truncated |= running.is_stderr_cut || explained.is_full();
+        let paths = String::from_iter(found.matches.iter().map(|it| &*it.path));
+        jobs::recall_if_named(self.fs.peer(), &paths).await;
         explained.mask(&mut found.matches, &around, masker_for);
         let is_empty = found.matches.is_empty() && found.files.is_empty();
         let cannot = format!("cannot search {:?}", self.path);
