@@ -2,8 +2,7 @@
 # Usage: extras.sh ACL_TOOL XATTR_TOOL PATH... For query.sh, which runs it on each batch of paths.
 acls=$1 xattrs=$2
 shift 2
-if [ "$xattrs" = getfattr ]; then
-    found=$(getfattr --absolute-names -d -m - -e hex "$@")
+if [ "$xattrs" = getfattr ] && found=$(getfattr --absolute-names -d -m - -e hex "$@"); then
     # An ACL is an attribute too, so most batches need no second look.
     case $found in *system.*acl*) ;; *) acls= ;; esac
 fi

@@ -287,3 +287,13 @@ async fn only_the_end_of_a_log_that_has_grown_since_its_listing_is_fetched() {
     sh(server.home(), "cmp tree/log copy/log");
     assert!(done.sent < SIZE as u64 / 2, "{}", done.sent);
 }
+
+#[tokio::test]
+async fn a_getfattr_that_fails_hides_no_acl() {
+    let server = start!(with_stand_in("getfattr", "exit 1").needs(["setfacl"]));
+    let (tree, copy) = ends(&server);
+    put(tree.join("f"), 0o600, "private");
+    sh(&tree, "setfacl -m u:nobody:rw f");
+    snow(&server).await.fs().download("tree", &copy).await.unwrap();
+    assert_eq!(copy.join("f").metadata().unwrap().mode() & 0o777, 0o600);
+}
